@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/scotopic demo
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy --platform win32 & windows=$$!; $(BIN)/mypy --cache-dir .mypy_cache/native && wait $$windows
+
+install: .venv/installed
+
+# Static tools cannot follow package-dir, so they see the repository through a link named `scotopic`.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	mkdir -p .venv/typecheck
+	ln -sfn ../.. .venv/typecheck/scotopic
+	touch $@

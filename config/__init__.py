@@ -1,0 +1,1 @@
+"""Settings models, rig files and the plain data that drivers and pipelines share."""

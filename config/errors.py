@@ -1,0 +1,23 @@
+"""Errors that reach the user as one line, with no traceback."""
+
+
+class ScotopicError(Exception):
+    """A failure whose message names the cause and, where there is one, the fix."""
+
+
+class RigError(ScotopicError):
+    """A rig file or a setting was refused. No device has been touched."""
+
+
+class InputError(ScotopicError):
+    """A file or an option given for reconstruction cannot be used."""
+
+
+class DeviceError(ScotopicError):
+    """A device failed or refused. The daemon puts the device's name in front of the message."""
+
+    def __init__(self, problem: str, advice: str, device: str = "") -> None:
+        super().__init__(f"{problem}. {advice}")
+        self.problem = problem
+        self.advice = advice
+        self.device = device

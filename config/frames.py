@@ -1,0 +1,96 @@
+"""What flows from devices to pipelines, and from pipelines to subscribers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Meta = Mapping[str, Any]
+"""Extra header fields: JSON values only, with no NaN and no integer above 2**53."""
+
+
+@dataclass(frozen=True)
+class PhotonList:
+    """Mostly empty uint16 frames of up to 65,536 pixels, kept without their zeros."""
+
+    frame_shape: tuple[int, ...]
+    frame_ends: NDArray[np.uint32]
+    """For each frame, the number of events up to and including it."""
+    events: NDArray[np.uint32]
+    """`pixel << 16 | value`, in frame order, with `pixel` the row-major index."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.frame_ends), *self.frame_shape)
+
+    def dense(self) -> NDArray[np.uint16]:
+        frames = np.zeros(self.shape, np.uint16)
+        starts = np.arange(len(frames)) * int(np.prod(self.frame_shape))
+        positions = np.repeat(starts, np.diff(self.frame_ends, prepend=0))
+        positions += self.events >> 16
+        frames.reshape(-1)[positions] = self.events.astype(np.uint16)
+        return frames
+
+
+@dataclass(frozen=True)
+class RawBlock:
+    """Consecutive frames of one stream, published as `raw/<device>/<stream>`.
+
+    A cycle is what one finished result needs: a window step, a sweep or a scan. Nobody writes to `data`
+    once the block is made, because it is sent without a copy and may arrive read-only.
+    """
+
+    device: str
+    stream: str
+    data: NDArray[Any] | PhotonList
+    """Frames on axis 0. There may be none, to report a loss or to end a cycle."""
+    first_frame: int
+    """Index of `data[0]` in this stream, from 0 in each session. Indices that are jumped count as lost."""
+    time_s: float
+    """Unix time at which the newest sample was acquired."""
+    unit: str
+    cycle: int
+    ends_cycle: bool = False
+    """True on exactly one block of each cycle: the last, over all streams."""
+    loss_reason: str = ""
+    """Why the frames just before `first_frame` are missing, if they are."""
+    meta: Meta = field(default_factory=dict)
+
+    @property
+    def topic(self) -> str:
+        return f"raw/{self.device}/{self.stream}"
+
+    @property
+    def frame_count(self) -> int:
+        return self.data.shape[0]
+
+    def dense(self) -> NDArray[Any]:
+        return self.data.dense() if isinstance(self.data, PhotonList) else self.data
+
+
+@dataclass(frozen=True)
+class Output:
+    """One array with what is needed to read it: a result, a truth, a pattern set or a calibration."""
+
+    data: NDArray[Any]
+    unit: str = ""
+    meta: Meta = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One reconstruction, published as `result/<pipeline>/<output>` for each output."""
+
+    outputs: Mapping[str, Output]
+    first_frame: int
+    stop_frame: int
+    """The result covers raw frames `first_frame <= index < stop_frame`."""
+    final: bool = True
+    """False on a preview of an unfinished cycle."""
+    notice: str = ""
+    """Something the operator should know, such as a fallback. It becomes an event when it changes."""
+    meta: Meta = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Settings and plain data of the integral-imaging bench."""

@@ -1,0 +1,51 @@
+"""`KEY=VALUE` changes to a rig, from `--set` and from `scotopic set`."""
+
+import copy
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from scotopic.config.errors import RigError
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `KEY=VALUE` texts. A value is JSON, a comma-separated list of numbers, or else plain text."""
+    changes = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise RigError(f"{assignment!r} is not KEY=VALUE; write it like delayer.delay_ps=1000")
+        changes[key.strip()] = _parse_value(text.strip())
+    return changes
+
+
+def _parse_value(text: str) -> Any:
+    for candidate in (text, f"[{text}]" if "," in text else text.lower()):
+        try:
+            return json.loads(candidate)
+        except (ValueError, RecursionError):
+            continue
+    return text
+
+
+def full_key(document: Mapping[str, Any], key: str) -> str:
+    """Expand the short form `laser.rate_hz` to `devices.laser.rate_hz`."""
+    for section in ("devices", "pipelines"):
+        tables = document.get(section)
+        if "." in key and isinstance(tables, dict) and key.partition(".")[0] in tables:
+            return f"{section}.{key}"
+    return key
+
+
+def with_changes(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of a rig document with each dotted key set. The copy is not checked."""
+    changed = copy.deepcopy(dict(document))
+    for key, value in changes.items():
+        *parents, field = full_key(changed, key).split(".")
+        table = changed
+        for parent in parents:
+            table = table.setdefault(parent, {})
+            if not isinstance(table, dict):
+                raise RigError(f"{key}: {parent} is a value, not a table; end the key there")
+        table[field] = value
+    return changed

@@ -1,0 +1,46 @@
+"""Finds and reads rig files."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from scotopic.config.errors import RigError
+from scotopic.config.overrides import with_changes
+from scotopic.config.rig import Rig
+from scotopic.config.rig_parser import check_rig, parse_rig
+
+SHIPPED_RIGS = Path(__file__).parent / "rigs"
+MAX_RIG_BYTES = 256 * 1024
+
+
+def shipped_rig_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED_RIGS.glob("*.toml"))
+
+
+def load_rig(source: str | Path, changes: Mapping[str, Any] | None = None) -> Rig:
+    """Read and check the rig at a path or with a shipped name, after applying dotted-key `changes`."""
+    path = SHIPPED_RIGS / f"{source}.toml" if source in shipped_rig_names() else Path(source)
+    if not path.is_file():
+        raise RigError(f"{source}: no such rig file; give a path, or one of {', '.join(shipped_rig_names())}")
+    try:
+        document = {"name": path.stem} | _read_toml(path)
+        return check_rig(parse_rig(with_changes(document, changes or {}), path.parent))
+    except RigError as error:
+        raise RigError(f"{source}: {error}") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_RIG_BYTES:
+        raise RigError(f"is larger than {MAX_RIG_BYTES // 1024} KiB, the limit for a rig file")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise RigError("is not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise RigError("is nested too deeply to be a rig file") from None
+    except tomllib.TOMLDecodeError as error:
+        raise RigError(
+            f"is not valid TOML: {error}. Write decimals with a point, true and false in lower case, "
+            "text in straight quotes, Windows paths in 'single quotes', and start a title or note with #"
+        ) from None

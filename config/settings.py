@@ -1,0 +1,57 @@
+"""Base classes of every settings table in a rig file."""
+
+from __future__ import annotations
+
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, Annotated, Final
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+if TYPE_CHECKING:
+    from scotopic.config.rig import Rig
+
+LIVE: Final = "live"
+"""Marks a field that `scotopic set` may change, as in `Annotated[int, LIVE]`.
+
+Never put it on a path, an address or a safety limit: those come from the rig file alone.
+"""
+
+
+def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / Path(PureWindowsPath(path).as_posix()).expanduser()
+
+
+RigPath = Annotated[Path, AfterValidator(_beside_rig_file)]
+"""A path that is taken relative to the rig file, with either kind of slash."""
+
+
+class Settings(BaseModel):
+    """One table of a rig file. A field's docstring is its description in forms and in the reference."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def check_rig(self, rig: Rig) -> None:
+        """Raise `RigError("<dotted key>: <problem>; <fix>")` if this table conflicts with the rest."""
+
+    @classmethod
+    def is_live(cls, field: str) -> bool:
+        return field in cls.model_fields and LIVE in cls.model_fields[field].metadata
+
+
+class DeviceSettings(Settings):
+    """A `[devices.NAME]` table."""
+
+    driver: str
+    """Name of the driver."""
+
+
+class PipelineSettings(Settings):
+    """A `[pipelines.NAME]` table."""
+
+    pipeline: str
+    """Name of the pipeline."""
+    remote: bool = False
+    """Wait for `scotopic worker` to run this pipeline, instead of starting it on this machine."""

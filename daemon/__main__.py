@@ -1,0 +1,3 @@
+from scotopic.daemon.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `scotopic` command. Modules here import heavy packages only inside the commands."""

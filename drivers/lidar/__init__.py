@@ -1,0 +1,1 @@
+"""Drivers and acquisition sequence of the SPAD LiDAR bench."""

@@ -1,0 +1,61 @@
+"""A serial port whose every failure is a `DeviceError`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import serial
+
+from scotopic.config.errors import DeviceError
+
+_MAX_REPLY_BYTES = 4096
+_traffic = logging.getLogger("scotopic.traffic")
+
+
+class SerialPort:
+    """8N1 with no flow control. `url` is a port name or a pyserial URL."""
+
+    def __init__(self, url: str, baud_rate: int, timeout_s: float) -> None:
+        self._url = url
+        try:
+            self._port = serial.serial_for_url(
+                url, baud_rate, timeout=timeout_s, write_timeout=timeout_s, exclusive=True
+            )
+        except (OSError, ValueError) as error:
+            raise DeviceError(
+                f"cannot open {url} ({error})",
+                "Check the cable and the `port` setting, and close any program that holds the port.",
+            ) from error
+
+    def write(self, data: bytes) -> None:
+        _traffic.debug("%s <- %r", self._url, data)
+        with self._connected():
+            self._port.write(data)
+
+    def read_until(self, terminator: bytes) -> bytes:
+        """Bytes up to and including `terminator`, or those that came before the timeout."""
+        with self._connected():
+            data = self._port.read_until(terminator, _MAX_REPLY_BYTES)
+        _traffic.debug("%s -> %r", self._url, data)
+        return data
+
+    def has_input(self) -> bool:
+        with self._connected():
+            return self._port.in_waiting > 0
+
+    def discard_input(self) -> None:
+        with self._connected():
+            self._port.reset_input_buffer()
+
+    def close(self) -> None:
+        self._port.close()
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise DeviceError(
+                f"lost the connection on {self._url} ({error})",
+                "Check the cable and the power, and that no other program holds the port.",
+            ) from error

@@ -1,0 +1,1 @@
+"""Reconstruction for the integral-imaging bench."""

@@ -1,0 +1,1 @@
+"""Reconstruction for the SPAD LiDAR bench."""

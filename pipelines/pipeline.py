@@ -1,0 +1,51 @@
+"""What every pipeline provides."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from scotopic.config.frames import Output, RawBlock, Result
+from scotopic.config.rig import Rig
+from scotopic.config.settings import PipelineSettings
+
+SettingsT = TypeVar("SettingsT", bound=PipelineSettings)
+
+
+class Pipeline(ABC, Generic[SettingsT]):
+    """Turns raw blocks into results, the same way live and on a recording.
+
+    A worker calls `warm_up` once. In each session it calls `reset`, then `attach`, `configure` and
+    `accumulate` in the order of the stream. It leaves out `reconstruct` when it is behind, so a result must
+    not depend on which earlier ones were made, nor on the clock.
+    """
+
+    def __init__(self, settings: SettingsT, rig: Rig) -> None:
+        """`rig` has no scene, and is for preparation only: blocks carry the settings in force."""
+        self.settings = settings
+
+    def warm_up(self) -> None:
+        """Compile kernels and load models, for read-only input too, so the first result is on time."""
+
+    def files(self) -> list[Path]:
+        """Shipped models in use, for the recording. Files named in the settings are attached anyway."""
+        return []
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Forget every frame and asset of the previous session."""
+
+    def attach(self, name: str, asset: Output) -> None:
+        """Take a pattern set or a `calibration/<name>` before the blocks that need it. Ignore other names."""
+
+    def configure(self, settings: SettingsT) -> bool:
+        """Take changed settings, also after a session. True if a new result is due with no further frames."""
+        self.settings = settings
+        return False
+
+    @abstractmethod
+    def accumulate(self, block: RawBlock) -> bool:
+        """Take a block of any stream. True if a result is due. Any block may have been lost before it."""
+
+    @abstractmethod
+    def reconstruct(self) -> Result:
+        """The result that is due, in arrays that the pipeline never writes to again."""

@@ -1,0 +1,1 @@
+"""Reconstruction for the single-pixel bench."""

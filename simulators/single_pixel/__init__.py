@@ -1,0 +1,1 @@
+"""Scene and device emulators of the single-pixel bench."""

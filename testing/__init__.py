@@ -1,0 +1,5 @@
+"""Test tools for this project and for outside authors of drivers, pipelines and clients."""
+
+from scotopic.testing.bench import LocalBench, local_bench
+
+__all__ = ["LocalBench", "local_bench"]

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("scotopic.testing.contract")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def measured_data():
+    """The folder of public measurements that `SCOTOPIC_DATA` names."""
+    folder = os.environ.get("SCOTOPIC_DATA")
+    if not folder:
+        pytest.skip("SCOTOPIC_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_data_folder(tmp_path_factory):
+    """Keep recordings, calibrations and keys out of the user's own folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SCOTOPIC_HOME", str(tmp_path_factory.mktemp("scotopic-home")))
+        yield
