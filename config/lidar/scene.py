@@ -1,0 +1,32 @@
+"""The `[scene]` table of a simulated LiDAR rig."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from scotopic.config.settings import LIVE, Settings
+
+Target = Literal["tank", "wall", "net", "open-water", "capped"]
+
+
+class LidarSceneSettings(Settings):
+    """A tank of water a few metres long."""
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Chooses the objects, the camera's flaws and the noise."""
+    target: Annotated[Target, LIVE] = "tank"
+    """Moving objects in a `tank`, a flat `wall`, an object behind a `net`, `open-water`, or a `capped` lens."""
+    wall_range_m: Annotated[float, LIVE] = Field(2.0, ge=0.3, le=30)
+    """Range of the `wall`."""
+    attenuation_per_m: Annotated[float, LIVE] = Field(0.6, ge=0, le=10)
+    """Turbidity: absorption plus scattering. Times a range, it gives attenuation lengths."""
+    motion_speed: Annotated[float, LIVE] = Field(1.0, ge=0, le=20)
+    """How fast the objects move; 0 stops them."""
+    brightness: Annotated[float, LIVE] = Field(1.0, ge=0, le=1000)
+    """Scales the collected laser light, like the lens's aperture."""
+    ambient_hz: Annotated[float, LIVE] = Field(300.0, ge=0, le=1e7)
+    """Detections of room light for each pixel."""
+    sensor_flaws: bool = True
+    """Hot and dead pixels, skew, uneven gain and uneven bins. False gives a camera with none of them."""
+    sync_offset_ps: float = Field(18_000.0, ge=-1e6, le=1e6)
+    """The true lag of the stop pulse, which `sequence.sync_offset_ps` should match."""
