@@ -1,0 +1,105 @@
+"""Settings of the camera and of the three XY stages."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from scotopic.config.settings import LIVE, DeviceSettings
+
+
+def _ascending(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] >= span[1]:
+        raise ValueError(f"{list(span)} is empty; write [lowest, highest]")
+    return span
+
+
+Span = Annotated[tuple[float, float], AfterValidator(_ascending)]
+
+
+class D850Settings(DeviceSettings):
+    """A Nikon D850 on USB, with its mode dial on M."""
+
+    port: str | None = Field(None, max_length=100)
+    """The camera's gphoto2 port, such as `usb:001,004`. Needed only with several cameras."""
+    exposure_s: Annotated[float, LIVE] = Field(0.2, ge=1 / 8000, le=30)
+    """Shutter time. The camera takes the nearest of its third-stop steps, and views carry that value."""
+    iso: Annotated[int, LIVE] = Field(400, ge=32, le=51200)
+    """Sensitivity. The camera takes the nearest of its third-stop steps, and views carry that value."""
+    image_format: Literal["raw", "jpeg"] = "raw"
+    """`raw` gives sensor counts. `jpeg` is linearised as sRGB, which is only roughly right."""
+    focal_length_mm: float = Field(50.0, gt=0, le=2000)
+    """Distance from lens to sensor. Focused at 530 mm, a 50 mm lens has 55 mm."""
+    sensor_width_mm: float = Field(35.9, gt=0, le=100)
+    """Width of the image area in use."""
+    electrons_per_count_at_iso_100: float | None = Field(None, gt=0, le=1000)
+    """Gain of one photosite in raw files, if it has been measured."""
+    busy_timeout_s: float = Field(5.0, ge=0, le=120)
+    """How long to keep asking a camera that says it is busy."""
+    transfer_timeout_s: float = Field(30.0, ge=1, le=600)
+    """Time allowed beyond the exposure for one photograph, before the camera counts as hung."""
+
+
+class StageSettings(DeviceSettings):
+    """What all XY stages have. Positions are in the controller's own coordinates."""
+
+    x_travel_mm: Span | None = None
+    """[lowest, highest] x that is free of obstacles. The controller's own limits apply as well."""
+    y_travel_mm: Span | None = None
+    """[lowest, highest] y that is free of obstacles. The controller's own limits apply as well."""
+    speed_mm_per_s: Annotated[float, LIVE] = Field(5.0, ge=0.01, le=500)
+    """Speed of moves between views."""
+    tolerance_mm: float = Field(0.01, gt=0, le=1)
+    """A move that ends further than this from its target is a fault."""
+    homing_timeout_s: float = Field(120.0, gt=0, le=1800)
+    """Homing that takes longer is stopped."""
+    reply_timeout_s: float = Field(0.5, ge=0.05, le=10)
+    """How long the controller may take to answer."""
+
+
+class SerialStageSettings(StageSettings):
+    """A stage on a plain serial port."""
+
+    port: str = Field(min_length=1, max_length=200)
+    """Serial port, such as `COM4` or `/dev/ttyUSB0`."""
+    baud_rate: int = Field(115200, ge=1200, le=1_000_000)
+    """Speed of the serial link."""
+
+
+class GrblSettings(SerialStageSettings):
+    """A stage run by GRBL 1.1 with homing switches. Machine coordinates run from minus the travel to 0."""
+
+
+class ZaberSettings(SerialStageSettings):
+    """Two Zaber axes that speak the ASCII protocol, on one controller or two chained ones."""
+
+    microstep_um: float = Field(gt=0, le=1000)
+    """Length of one microstep, from the stage's data sheet. Both axes must share it."""
+    x_address: tuple[Annotated[int, Field(ge=1, le=99)], Annotated[int, Field(ge=1, le=9)]] = (1, 1)
+    """[device, axis] of x."""
+    y_address: tuple[Annotated[int, Field(ge=1, le=99)], Annotated[int, Field(ge=1, le=9)]] = (1, 2)
+    """[device, axis] of y. A second, chained device is [2, 1]."""
+
+    @model_validator(mode="after")
+    def _two_axes(self) -> Self:
+        if self.x_address == self.y_address:
+            raise ValueError("x_address and y_address are the same; give each axis its own")
+        return self
+
+
+class Esp301Settings(StageSettings):
+    """Two axes of a Newport ESP301 or ESP302."""
+
+    resource: str = Field(min_length=1, max_length=200)
+    """VISA resource, such as `ASRL/dev/ttyUSB0::INSTR`, `ASRL3::INSTR` or `TCPIP::esp302::5001::SOCKET`."""
+    baud_rate: Literal[19200, 921600] = 19200
+    """19200 on RS-232, which also uses RTS/CTS, or 921600 on USB."""
+    x_axis: int = Field(1, ge=1, le=3)
+    """Controller axis of x."""
+    y_axis: int = Field(2, ge=1, le=3)
+    """Controller axis of y."""
+
+    @model_validator(mode="after")
+    def _two_axes(self) -> Self:
+        if self.x_axis == self.y_axis:
+            raise ValueError("x_axis and y_axis are the same; give each its own")
+        return self

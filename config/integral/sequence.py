@@ -1,0 +1,83 @@
+"""Settings of the scan."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from scotopic.config.errors import RigError
+from scotopic.config.integral.devices import D850Settings, Span, StageSettings
+from scotopic.config.integral.geometry import Geometry
+from scotopic.config.integral.mounting import Direction, check_perpendicular
+from scotopic.config.integral.view import CAMERA, STAGE
+from scotopic.config.rig import Rig
+from scotopic.config.settings import LIVE, Settings
+
+
+class IntegralSequenceSettings(Settings):
+    """Synthetic aperture integral imaging: one camera, stepped over a grid."""
+
+    rows: Annotated[int, LIVE] = Field(5, ge=1, le=64)
+    """Views from top to bottom."""
+    columns: Annotated[int, LIVE] = Field(5, ge=1, le=64)
+    """Views from left to right."""
+    pitch_mm: Annotated[float, LIVE] = Field(2.0, ge=0.001, le=500)
+    """Distance between neighbouring views."""
+    centre_mm: tuple[float, float] | None = None
+    """Stage [x, y] of the centre of the grid. The default is the middle of the travel."""
+    camera_right: Direction = "+x"
+    """The stage direction that carries the camera to its right. Columns count this way."""
+    camera_down: Direction = "+y"
+    """The stage direction that carries the camera towards the bottom of its picture. Rows count this way."""
+    backlash_mm: Annotated[float, LIVE] = Field(0.2, ge=0, le=10)
+    """Every view is approached from at least this far below in x and y. Make it exceed the stage's play."""
+    settle_s: Annotated[float, LIVE] = Field(0.5, ge=0, le=60)
+    """Pause between a move and the exposure, for vibration to die down."""
+    retries: Annotated[int, LIVE] = Field(2, ge=0, le=10)
+    """Further tries at a failed view, before it is marked missing."""
+    max_missing_in_a_row: int = Field(5, ge=1, le=10_000)
+    """So many missing views, one after the other, end the session."""
+
+    @model_validator(mode="after")
+    def _two_axes(self) -> Self:
+        check_perpendicular(self.camera_right, self.camera_down)
+        return self
+
+    def geometry(self, camera: D850Settings) -> Geometry:
+        return Geometry(
+            rows=self.rows,
+            columns=self.columns,
+            pitch_mm=self.pitch_mm,
+            focal_length_mm=camera.focal_length_mm,
+            sensor_width_mm=camera.sensor_width_mm,
+        )
+
+    def centre_on(self, axis: int, travel_mm: Span) -> float:
+        """The grid's centre along x (0) or y (1)."""
+        return self.centre_mm[axis] if self.centre_mm else sum(travel_mm) / 2
+
+    def overrun(self, axis: int, travel_mm: Span) -> str:
+        """How the scan, with its take-up moves, would leave the travel of an axis. Empty if it fits."""
+        name = "xy"[axis]
+        views = self.columns if self.camera_right[1] == name else self.rows
+        centre_mm, reach_mm = self.centre_on(axis, travel_mm), (views - 1) * self.pitch_mm / 2
+        low_mm, high_mm = round(centre_mm - reach_mm - self.backlash_mm, 6), round(centre_mm + reach_mm, 6)
+        if travel_mm[0] <= low_mm and high_mm <= travel_mm[1]:
+            return ""
+        return (
+            f"the scan needs {name} from {low_mm:g} to {high_mm:g} mm, backlash included, "
+            f"but the travel is {travel_mm[0]:g} to {travel_mm[1]:g} mm"
+        )
+
+    def check_rig(self, rig: Rig) -> None:
+        rig.device(CAMERA, D850Settings)
+        stage = rig.device(STAGE, StageSettings)
+        for name in rig.devices.keys() - {CAMERA, STAGE}:
+            raise RigError(f"devices.{name}: this bench has only a camera and a stage; remove it")
+        for axis, travel_mm in enumerate((stage.x_travel_mm, stage.y_travel_mm)):
+            if travel_mm and (problem := self.overrun(axis, travel_mm)):
+                raise RigError(f"sequence.pitch_mm: {problem}; shrink the grid or move sequence.centre_mm")
+        if self.pitch_mm <= 2 * stage.tolerance_mm:
+            raise RigError(
+                f"sequence.pitch_mm: {self.pitch_mm:g} mm is within the stage's error of "
+                f"{stage.tolerance_mm:g} mm either way; raise it, or lower devices.stage.tolerance_mm"
+            )
