@@ -1,0 +1,134 @@
+"""The `[sequence]` table of the single-pixel bench, and the checks that span its devices."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from scotopic.config.errors import InputError, RigError
+from scotopic.config.settings import LIVE, RigPath, Settings
+from scotopic.config.single_pixel.devices import Dlpc900Settings, Usb6001Settings
+from scotopic.config.single_pixel.patterns import DEFAULT_SEED, PatternName, PatternSet, check_named
+
+if TYPE_CHECKING:
+    from scotopic.config.rig import Rig
+
+MIN_SIZE = 16
+MAX_SIZE = 128
+MAX_COUNT = MAX_SIZE**2
+MAX_SWEEP_SAMPLES = 4_000_000
+MIN_DARK_SAMPLES = 3
+MIN_USABLE_SAMPLES = 2
+
+
+class SinglePixelSequenceSettings(Settings):
+    """What one sweep shows."""
+
+    patterns: Annotated[Literal[PatternName, "file"], LIVE] = "random"
+    """The pattern set. `file` takes the masks in `pattern_file`."""
+    size: Annotated[int, LIVE] = Field(32, ge=MIN_SIZE, le=MAX_SIZE)
+    """Pixels along each side of a pattern: a power of two for Hadamard sets. A file has its own size."""
+    count: Annotated[int | None, LIVE] = Field(None, ge=1, le=MAX_COUNT)
+    """Patterns in a sweep, from the start of the set. By default one per pixel, or the whole file."""
+    complements: Annotated[bool, LIVE] = False
+    """Follow each pattern with its inverse, which cancels offset and drift and doubles the exposures."""
+    seed: Annotated[int, LIVE] = Field(DEFAULT_SEED, ge=0, lt=2**32)
+    """Chooses the random set. The shipped weights were trained for the default."""
+    pattern_file: RigPath | None = None
+    """A .npy file of shape (M, H, W), holding 0 and 1, or -1 and +1."""
+    settling_us: Annotated[float | None, LIVE] = Field(None, ge=0, le=50_000)
+    """Time left out after each marker edge, beyond one sample. By default it follows from `daq.gain_db`."""
+    max_rejected_sweeps: int = Field(5, ge=1, le=1000)
+    """This many rejected sweeps in a row end the session."""
+
+    def pattern_set(self) -> PatternSet:
+        if self.patterns != "file":
+            return PatternSet.named(
+                self.patterns, self.size, self.count, seed=self.seed, complements=self.complements
+            )
+        try:
+            return PatternSet.from_masks(self._file_masks(), complements=self.complements)
+        except InputError as error:
+            raise RigError(f"sequence.pattern_file: {error}") from None
+
+    def dimensions(self) -> tuple[int, int, int]:
+        """(M, H, W) of the set, without making it."""
+        if self.patterns != "file":
+            return self.count or self.size**2, self.size, self.size
+        count, height, width = self._file_masks().shape
+        return count, height, width
+
+    def settling_s(self, daq: Usb6001Settings) -> float:
+        """By default, the time in which one pole at the photodiode's bandwidth settles to 1 %."""
+        return 0.73 / daq.bandwidth_hz if self.settling_us is None else self.settling_us * 1e-6
+
+    def settling_samples(self, daq: Usb6001Settings) -> int:
+        """Samples left out after each marker edge."""
+        return 1 + math.floor(self.settling_s(daq) * daq.rate_hz + 0.5)
+
+    def check_rig(self, rig: Rig) -> None:
+        dmd, daq = rig.device("dmd", Dlpc900Settings), rig.device("daq", Usb6001Settings)
+        count, height, width = self.dimensions()
+        if self.patterns == "file":
+            self.pattern_set()
+        else:
+            try:
+                check_named(self.patterns, self.size, count)
+            except InputError as error:
+                raise RigError(f"sequence.{'count' if count > self.size**2 else 'size'}: {error}") from None
+        for side, pixels, mirrors in (
+            ("width", width, dmd.region_width_px),
+            ("height", height, dmd.region_height_px),
+        ):
+            if mirrors % pixels:
+                raise RigError(
+                    f"devices.dmd.region_{side}_px: {mirrors} mirrors do not divide into {pixels} pattern "
+                    f"pixels; use {max(mirrors // pixels, 1) * pixels}"
+                )
+        self._check_timing(dmd, daq, count * (2 if self.complements else 1))
+
+    def _check_timing(self, dmd: Dlpc900Settings, daq: Usb6001Settings, exposures: int) -> None:
+        least_dark_us = math.ceil(MIN_DARK_SAMPLES * 1e6 / daq.rate_hz)
+        if dmd.dark_us < least_dark_us:
+            raise RigError(
+                f"devices.dmd.dark_us: {dmd.dark_us} is too short for the DAQ to tell the marker pulses "
+                f"apart at {daq.rate_hz:g} samples/s; use {least_dark_us} or more"
+            )
+        # One sample goes at the falling edge, and one more when the two clocks slip past each other.
+        least_samples = self.settling_samples(daq) + MIN_USABLE_SAMPLES + 2
+        least_exposure_us = math.ceil(least_samples * 1e6 / daq.rate_hz)
+        if dmd.exposure_us < least_exposure_us:
+            raise RigError(
+                f"devices.dmd.exposure_us: {dmd.exposure_us} leaves under {MIN_USABLE_SAMPLES} settled "
+                f"samples at {daq.rate_hz:g} samples/s and {daq.gain_db} dB; use {least_exposure_us} or more"
+            )
+        samples = exposures * dmd.period_s * daq.rate_hz
+        if samples > MAX_SWEEP_SAMPLES:
+            raise RigError(
+                f"devices.daq.rate_hz: a sweep would take {samples:,.0f} samples, over the limit of "
+                f"{MAX_SWEEP_SAMPLES:,}; lower the rate, dmd.exposure_us or sequence.count"
+            )
+
+    def _file_masks(self) -> NDArray[Any]:
+        key, path = "sequence.pattern_file", self.pattern_file
+        if path is None:
+            raise RigError(f'{key}: is missing; name a .npy file in the rig file to use patterns = "file"')
+        try:
+            masks: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
+        except OSError as error:
+            raise RigError(f"{key}: cannot read {path} ({error.strerror}); correct the path") from None
+        except (ValueError, EOFError):
+            raise RigError(f"{key}: {path} is not a whole .npy array; write it with numpy.save") from None
+        if masks.ndim != 3 or not all(MIN_SIZE <= side <= MAX_SIZE for side in masks.shape[1:]):
+            raise RigError(
+                f"{key}: {path} has shape {masks.shape}; give (M, H, W) with sides of {MIN_SIZE} to {MAX_SIZE}"
+            )
+        if not 0 < (self.count or len(masks)) <= min(len(masks), MAX_COUNT):
+            raise RigError(
+                f"sequence.count: {path} holds {len(masks)} patterns; use 1 to {min(len(masks), MAX_COUNT)}"
+            )
+        return masks[: self.count]
