@@ -1,0 +1,85 @@
+"""NeXus HDF5: one NXdata group for each array, with its unit and axes."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scotopic.config.frames import Meta
+from scotopic.daemon.exports.series import Series, to_json
+
+NEXUS_LAYOUT_VERSION = 1
+_AXIS_UNITS = re.compile(r"_(ps|ns|us|ms|s|um|mm|m|px|hz)$")
+
+
+def write_nexus(path: Path, series: Sequence[Series], origin: Meta) -> None:
+    import h5py
+
+    with h5py.File(path, "x", locking=False) as file:
+        file.attrs.update(NX_class="NXroot", creator="Scotopic", default="entry")
+        entry = _group(file, "entry", "NXentry")
+        entry.attrs["scotopic_version"] = NEXUS_LAYOUT_VERSION
+        entry["program_name"] = "Scotopic"
+        if origin:
+            _write_note(entry, "recording", origin)
+        for one in series:
+            name = re.sub(r"\W", "_", one.name, flags=re.ASCII)
+            while name in entry:
+                name += "_"
+            entry.attrs.setdefault("default", name)
+            _write_data(_group(entry, name, "NXdata"), one)
+
+
+def _write_data(group: Any, series: Series) -> None:
+    _write_field(group, "data", series).attrs["long_name"] = series.name
+    axes = _axis_names(series)
+    group.attrs.update(signal="data", axes=axes, description=to_json(series.meta))
+    for name, values in series.frames.items():
+        _write_field(group, name, values)
+        group.attrs[f"{name}_indices"] = 0
+    for index, (name, length) in enumerate(zip(axes, series.shape, strict=True)):
+        if name not in series.frames:
+            values = series.meta.get(name)
+            known = isinstance(values, list | tuple | np.ndarray) and np.shape(values) == (length,)
+            group[name] = np.asarray(values, np.float64) if known else np.arange(length)
+            unit = _AXIS_UNITS.search(name) if known else None
+            group[name].attrs["units"] = unit[1] if unit else "pixel" if name in ("row", "column") else ""
+            group.attrs[f"{name}_indices"] = index
+
+
+def _write_field(group: Any, name: str, series: Series) -> Any:
+    dataset = group.create_dataset(name, series.shape, series.dtype)
+    dataset.attrs["units"] = series.unit
+    start = 0
+    for piece in series.pieces() if math.prod(series.shape) else ():
+        dataset[start : start + len(piece)] = piece
+        start += len(piece)
+    return dataset
+
+
+def _axis_names(series: Series) -> list[str]:
+    """The names in the header's `axes`, or else a picture's."""
+    leading = ["frame"] if series.frames else []
+    count = len(series.shape) - len(leading)
+    named = series.meta.get("axes")
+    if isinstance(named, list | tuple) and len(named) >= count:
+        names = [*leading, *(str(name) for name in named[len(named) - count :])]
+        if len({*names, "data"}) > len(names) and all(name.isidentifier() for name in names):
+            return names
+    trailing = ["row", "column", "colour"] if series.is_colour else ["row", "column"] if count > 1 else []
+    return [*leading, *(f"index_{axis}" for axis in range(count - len(trailing))), *trailing]
+
+
+def _write_note(parent: Any, name: str, fields: Meta) -> None:
+    note = _group(parent, name, "NXnote")
+    note["type"] = "application/json"
+    note["data"] = to_json(fields)
+
+
+def _group(parent: Any, name: str, nexus_class: str) -> Any:
+    group = parent.create_group(name, track_order=True)
+    group.attrs["NX_class"] = nexus_class
+    return group
