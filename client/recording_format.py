@@ -1,0 +1,71 @@
+"""What the writer and the reader of docs/recordings.md agree on."""
+
+import re
+import struct
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, NonNegativeInt
+
+from scotopic.config.errors import ScotopicError
+
+RECORDING_VERSION = 1
+LIBRARY = "scotopic"
+MESSAGE_ENCODING = "scotopic.wire"
+CATALOGUE_NAME = "scotopic.catalogue"
+FILE_PREFIX = "file/"
+RAW_PREFIX = "raw/"
+HEADER_LENGTH = struct.Struct("<I")
+MAX_MESSAGE_BYTES = 2 << 30
+
+_PART_STEM = re.compile(r"(.*)\.part(\d{3,9})")
+
+
+class RecordingError(ScotopicError):
+    """A recording cannot be written or read."""
+
+
+class Entry(NamedTuple):
+    """One message, as far as it is known without unpacking its chunk."""
+
+    topic: str
+    serial: int
+    """Counts the messages of a recording. A repeated message keeps its number."""
+    position: int
+    """`first_frame` of a raw block, `seq` of any other message."""
+    cycle: int | None
+    time_s: float | None
+    final: bool
+    dtype: str
+    shape: tuple[NonNegativeInt, ...]
+    unit: str
+
+
+class Catalogue(BaseModel):
+    """Comes before each chunk, and once more at the end of each file."""
+
+    version: int = RECORDING_VERSION
+    recording: str
+    part: int
+    number: int
+    """Counts from 0 in each file, so that a reader can tell what it has missed."""
+    next: Literal["chunk", "part", "end"]
+    topics: list[str]
+    """Every topic in this file so far."""
+    messages: list[Entry]
+
+
+def part_path(first: Path, part: int) -> Path:
+    return first if part == 1 else first.with_stem(f"{first.stem}.part{part:03d}")
+
+
+def first_part_path(path: Path) -> Path:
+    match = _PART_STEM.fullmatch(path.stem)
+    return path.with_stem(match[1]) if match and match[1] else path
+
+
+def later_parts(first: Path) -> dict[int, Path]:
+    """The files beside `first` that are named like its continuations, in order."""
+    matches = ((_PART_STEM.fullmatch(path.stem), path) for path in first.parent.iterdir())
+    named = ((int(match[2]), path) for match, path in matches if match)
+    return dict(sorted((part, path) for part, path in named if part > 1 and path == part_path(first, part)))

@@ -1,0 +1,203 @@
+"""Appends wire messages to a recording, which rolls over into further files."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scotopic.client.recording_format import (
+    FILE_PREFIX,
+    MAX_MESSAGE_BYTES,
+    RAW_PREFIX,
+    Entry,
+    RecordingError,
+    later_parts,
+    part_path,
+)
+from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE, SESSION_START
+from scotopic.client.wire import Message, encode
+from scotopic.daemon.recording.disk_space import DiskSpace
+from scotopic.daemon.recording.part_writer import PartWriter
+
+_FLUSH_AFTER_S = 0.3
+_CHUNKS_PER_FILE = 30_000
+"""The `mcap` writer keeps an index of its chunks in memory."""
+_OVERRUN = 2
+"""A cycle that does not end is split once its file is this many times the limit."""
+_STANDING = (SESSION_START, SESSION_CHANGE, ASSET_PREFIX, FILE_PREFIX)
+
+
+class RecordingWriter:
+    def __init__(self, path: str | Path, *, file_limit_bytes: float, reserve_bytes: float) -> None:
+        self._paths = [Path(path)]
+        self._file_limit_bytes = file_limit_bytes
+        self._space = DiskSpace(self._paths[0].parent, reserve_bytes)
+        self._id = uuid.uuid4().hex
+        self._serial = self._finished_bytes = self._repeated_bytes = 0
+        self._standing: dict[str, tuple[Entry, list[bytes]]] = {}
+        self._has_raw = self._in_cycle = self._has_data = False
+        self._part: PartWriter | None = None
+        with self._writing():
+            self._check_destination(reserve_bytes)
+            self._part = PartWriter(self._paths[0], self._id, 1)
+            self._part.flush()
+
+    def write(self, parts: Sequence[Any]) -> None:
+        """Append the three buffers of an encoded message."""
+        topic, header_bytes, payload = bytes(parts[0]).decode(), bytes(parts[1]), memoryview(parts[2])
+        self._check_size(topic, len(header_bytes) + payload.nbytes)
+        header = json.loads(header_bytes)
+        entry = self._entry(topic, header)
+        with self._writing():
+            if topic.startswith(RAW_PREFIX if self._has_raw else (RAW_PREFIX, "result/")):
+                if self._is_full():
+                    self._roll_over()
+                self._has_data = True
+            part = self._open_part()
+            part.add(entry, [header_bytes, payload])
+            if topic == SESSION_START:
+                # Nothing can be replayed without it, so one damaged chunk must not take it away.
+                part.flush()
+                part.add(entry, [header_bytes, payload])
+        if topic.startswith(RAW_PREFIX):
+            self._has_raw, self._in_cycle = True, not header.get("ends_cycle")
+        elif topic.startswith(_STANDING):
+            self._standing.pop(topic, None)
+            self._standing[topic] = entry, [header_bytes, bytes(payload)]
+        self.tick()
+
+    def attach_file(self, key: str, path: str | Path) -> None:
+        """Store a file under its dotted rig key, or a model under its name."""
+        path = Path(path)
+        try:
+            self._check_size(str(path), path.stat().st_size)
+            content = np.frombuffer(path.read_bytes(), np.uint8)
+        except OSError as error:
+            raise RecordingError(f"{path}: cannot be attached ({error.strerror}); check {key}") from None
+        self.write(encode(Message(FILE_PREFIX + key, {"name": path.name}, content)))
+
+    def tick(self) -> None:
+        """Call about ten times a second, so that nothing waits in memory for more than half a second."""
+        if self._part is None:
+            return
+        since_s = self._part.pending_since_s
+        if since_s is not None and time.monotonic() - since_s >= _FLUSH_AFTER_S:
+            with self._writing():
+                self._part.flush()
+        if self._has_data:
+            self._space.note(self._written_bytes())
+
+    def status(self) -> dict[str, Any]:
+        with self._writing():
+            free_bytes, seconds_left, disk_low = self._space.measure()
+        return {
+            "files": [str(path) for path in self._paths],
+            "written_bytes": self._written_bytes(),
+            "free_bytes": free_bytes,
+            "seconds_left": seconds_left,
+            "disk_low": disk_low,
+        }
+
+    def close(self) -> None:
+        """Finish the file. After a failed write, or a second time, this does nothing."""
+        if self._part is not None:
+            with self._writing():
+                self._part.finish("end")
+            self._release_part()
+
+    def _check_destination(self, reserve_bytes: float) -> None:
+        path = self._paths[0]
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        # Finding one of these in the way hours later would end the session.
+        for taken in later_parts(path).values():
+            raise RecordingError(
+                f"{taken}: belongs to an earlier recording of this name; choose another name"
+            )
+        free_bytes, _, is_low = self._space.measure()
+        if is_low:
+            raise RecordingError(
+                f"{path}: the disk has {free_bytes / 1e9:.2f} GB free, and {reserve_bytes / 1e9:.2f} GB are "
+                "kept in reserve; free some space, record elsewhere, or lower recording.reserve_gb"
+            )
+
+    @staticmethod
+    def _check_size(name: str, size_bytes: int) -> None:
+        if size_bytes > MAX_MESSAGE_BYTES:
+            raise RecordingError(
+                f"{name}: {size_bytes / 2**30:.1f} GiB is past the limit of {MAX_MESSAGE_BYTES >> 30} GiB "
+                "for one recorded message; make it smaller"
+            )
+
+    def _entry(self, topic: str, header: dict[str, Any]) -> Entry:
+        is_raw = topic.startswith(RAW_PREFIX)
+        self._serial += 1
+        return Entry(
+            topic=topic,
+            serial=self._serial,
+            position=header.get("first_frame" if is_raw else "seq", 0),
+            cycle=header.get("cycle") if is_raw else None,
+            time_s=header.get("time_s"),
+            final=header.get("final", True),
+            dtype=header["dtype"],
+            shape=tuple(header["shape"]),
+            unit=header.get("unit", ""),
+        )
+
+    def _is_full(self) -> bool:
+        part = self._open_part()
+        fill = max(
+            (part.size_bytes + part.pending_bytes - self._repeated_bytes) / self._file_limit_bytes,
+            part.chunk_count / _CHUNKS_PER_FILE,
+        )
+        return self._has_data and fill >= (_OVERRUN if self._in_cycle else 1)
+
+    def _roll_over(self) -> None:
+        finished = self._open_part()
+        finished.flush()
+        # The next file exists before this one promises it.
+        self._paths.append(part_path(self._paths[0], len(self._paths) + 1))
+        following = PartWriter(self._paths[-1], self._id, len(self._paths))
+        try:
+            finished.finish("part")
+        except OSError:
+            following.abandon()
+            raise
+        self._release_part()
+        self._part = following
+        for entry, buffers in self._standing.values():
+            following.add(entry, buffers)
+        following.flush()
+        self._repeated_bytes = following.size_bytes
+
+    def _open_part(self) -> PartWriter:
+        if self._part is None:
+            raise RecordingError(f"{self._paths[-1]}: the recording is closed or has failed; start a new one")
+        return self._part
+
+    def _release_part(self) -> None:
+        self._finished_bytes, self._part = self._written_bytes(), None
+
+    def _written_bytes(self) -> int:
+        return self._finished_bytes + (self._part.size_bytes if self._part else 0)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if self._part is not None:
+                self._part.abandon()
+                self._release_part()
+            if isinstance(error, FileExistsError):
+                problem = "already exists, and a recording never overwrites; choose another name"
+            else:
+                problem = (
+                    f"writing the recording failed ({error.strerror}); check the disk and its free space"
+                )
+            raise RecordingError(f"{self._paths[-1]}: {problem}") from error
