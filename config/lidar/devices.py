@@ -23,6 +23,10 @@ class Pf32Settings(DeviceSettings):
     """Refuse a camera whose frame counters are locked out. Without them, lost frames go unnoticed."""
     sync_threshold_mv: int | None = Field(None, ge=0, le=3300)
     """Threshold of the SYNC input, on USB-C v2 cameras only. Unset, it is left as it is."""
+    unmask_pixels: bool = False
+    """Set wire-ins 0x16 and 0x17, without which some bitfiles give only zeros."""
+    connect_timeout_s: float = Field(10.0, gt=0, le=25)
+    """How long the camera may take to load its firmware."""
     library: RigPath | None = None
     """The vendor's `PF32_API.dll` or `libPF32_API.so`. Unset, the system's library path is searched."""
     firmware: RigPath | None = None
@@ -68,3 +72,5 @@ class MpdPsdSettings(DeviceSettings):
     """Edge of the input on which it triggers."""
     divider: Annotated[int, LIVE] = Field(1, ge=1, le=999)
     """Laser pulses for each stop pulse."""
+    reply_timeout_s: float = Field(1.0, ge=0.1, le=2.5)
+    """How long the unit may take to answer."""

@@ -15,10 +15,10 @@ class LidarSceneSettings(Settings):
     seed: int = Field(0, ge=0, lt=2**32)
     """Chooses the objects, the camera's flaws and the noise."""
     target: Annotated[Target, LIVE] = "tank"
-    """Moving objects in a `tank`, a flat `wall`, an object behind a `net`, `open-water`, or a `capped` lens."""
+    """Moving objects in a `tank`, the same behind a `net`, a flat `wall`, `open-water` or a `capped` lens."""
     wall_range_m: Annotated[float, LIVE] = Field(2.0, ge=0.3, le=30)
     """Range of the `wall`."""
-    attenuation_per_m: Annotated[float, LIVE] = Field(0.6, ge=0, le=10)
+    attenuation_per_m: Annotated[float, LIVE] = Field(1.0, ge=0, le=10)
     """Turbidity: absorption plus scattering. Times a range, it gives attenuation lengths."""
     motion_speed: Annotated[float, LIVE] = Field(1.0, ge=0, le=20)
     """How fast the objects move; 0 stops them."""

@@ -1,5 +1,6 @@
 """The `[sequence]` table of a LiDAR rig, and the checks between its devices."""
 
+import math
 from typing import Annotated
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from scotopic.config.rig import Rig
 from scotopic.config.settings import LIVE, Settings
 
 _MAX_SYNC_HZ = 100e6
+_MIN_CYCLE_US = 1000
 
 
 class LidarSequenceSettings(Settings):
@@ -25,7 +27,7 @@ class LidarSequenceSettings(Settings):
     pulses_in_flight: Annotated[int, LIVE] = Field(1, ge=1, le=1000)
     """Laser periods within which the gate closes. Raise it to look past the unambiguous range."""
     sync_offset_ps: Annotated[float, LIVE] = Field(15_000.0, ge=-1e6, le=1e6)
-    """Fixed lag of the stop pulse behind an echo from zero range: the delayer's own 15 ns or so, and cables."""
+    """Fixed lag of the stop pulse behind an echo from zero range: the delayer's own 15 ns, and cables."""
     refractive_index: Annotated[float, LIVE] = Field(1.333, ge=1, le=2)
     """Of the medium in which range is measured: 1.0 for air."""
     pulse_fwhm_ps: Annotated[float, LIVE] = Field(180.0, ge=10, le=10_000)
@@ -37,6 +39,11 @@ class LidarSequenceSettings(Settings):
         delayer = rig.device("delayer", MpdPsdSettings)
         if not rig.simulated and not delayer.port:
             raise RigError("devices.delayer.port: is missing; add the serial port, such as 'COM4'")
+        if self.frames_per_cycle * camera.frame_time_us < _MIN_CYCLE_US:
+            raise RigError(
+                f"sequence.frames_per_cycle: a cycle must last {_MIN_CYCLE_US} us or more; "
+                f"raise it to {math.ceil(_MIN_CYCLE_US / camera.frame_time_us)}"
+            )
         if camera.mode == "tcspc":
             period_ns = 1e9 / laser.rate_hz
             _check_sync(period_ns * delayer.divider, camera, delayer)
@@ -56,8 +63,8 @@ class LidarSequenceSettings(Settings):
             )
         if self.gate_stop_ns > period_ns * self.pulses_in_flight:
             raise RigError(
-                f"sequence.gate_stop_ns: {self.gate_stop_ns:g} is outside the laser period of {period_ns:g} ns; "
-                "lower it or devices.laser.rate_hz, or raise sequence.pulses_in_flight to look that far"
+                f"sequence.gate_stop_ns: {self.gate_stop_ns:g} is outside the laser period of "
+                f"{period_ns:g} ns; lower it or devices.laser.rate_hz, or raise sequence.pulses_in_flight"
             )
 
     def _check_reach(self, period_ns: float, camera: Pf32Settings, delayer: MpdPsdSettings) -> None:
@@ -67,7 +74,7 @@ class LidarSequenceSettings(Settings):
             return
         if delayer.divider > 1:
             raise RigError(
-                f"devices.delayer.divider: echoes of the {delayer.divider} pulses before each stop would wrap "
+                f"devices.delayer.divider: echoes of the {delayer.divider} pulses before a stop would wrap "
                 f"the TDC's {span_ns:.1f} ns onto false ranges; lower the divider"
             )
         width_ns = self.gate_stop_ns - self.gate_start_ns

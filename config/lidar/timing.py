@@ -44,6 +44,8 @@ class FrameTiming(BaseModel):
     """Width of the whole system's response: laser pulse and detector jitter."""
     intensity_percent: float
     emitting: bool
+    loss_detectable: bool = True
+    """False when the camera has no frame counter, so that frames may be missing unnoticed."""
     settling: bool = False
     """The block may hold frames exposed under earlier settings. Leave it out of reconstructions."""
 
@@ -76,7 +78,7 @@ class FrameTiming(BaseModel):
         """The round trip at the middle of each code, within one laser period from `gate_start_ps`.
 
         A photon starts the TDC and the next sync pulse stops it, so later photons have smaller codes. Codes
-        may be fractional, as after removing a pixel's skew. Times from `gate_stop_ps` on are outside the gate.
+        may be fractional, as after removing a pixel's skew. The gate ends before `gate_stop_ps`.
         """
         after_pulse_ps = self.stop_ps - np.asarray(codes, np.float64) * self.bin_width_ps
         return self.gate_start_ps + (after_pulse_ps - self.gate_start_ps) % self.laser_period_ps
