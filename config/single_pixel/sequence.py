@@ -125,7 +125,7 @@ class SinglePixelSequenceSettings(Settings):
             raise RigError(f"{key}: {path} is not a whole .npy array; write it with numpy.save") from None
         if masks.ndim != 3 or not all(MIN_SIZE <= side <= MAX_SIZE for side in masks.shape[1:]):
             raise RigError(
-                f"{key}: {path} has shape {masks.shape}; give (M, H, W) with sides of {MIN_SIZE} to {MAX_SIZE}"
+                f"{key}: {path} has shape {masks.shape}; give (M, H, W), sides {MIN_SIZE} to {MAX_SIZE}"
             )
         if not 0 < (self.count or len(masks)) <= min(len(masks), MAX_COUNT):
             raise RigError(

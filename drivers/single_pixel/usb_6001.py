@@ -1,0 +1,154 @@
+"""NI USB-6001, sampling the photodiode and the DMD's marker together."""
+
+import platform
+import re
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.config.errors import DeviceError
+from scotopic.config.frames import Meta
+from scotopic.config.single_pixel.devices import Usb6001Settings
+from scotopic.drivers.device import Device
+from scotopic.drivers.single_pixel.daq_errors import PLUG_ADVICE, daq_errors
+
+READ_MARGIN_S = 2.0
+_BUFFER_S = 30
+"""The default is as little as one second, which a busy machine overruns."""
+
+
+class Usb6001(Device[Usb6001Settings]):
+    """One continuous task, local or on NI's gRPC Device Server. `link` is such a server's address."""
+
+    def __init__(self, settings: Usb6001Settings, link: Any = None) -> None:
+        super().__init__(settings, link)
+        self.rate_hz = settings.rate_hz
+        """The rate after the device has rounded it."""
+        self._resources = ExitStack()
+        self._grpc_options: Any = None
+        self._task: Any = None
+        self._reader: Any = None
+        self._identity: Meta = {}
+        self._is_running = False
+        self._started_s = 0.0
+        self._samples_read = 0
+
+    def open(self) -> None:
+        import nidaqmx
+        from nidaqmx.constants import TerminalConfiguration
+        from nidaqmx.stream_readers import AnalogMultiChannelReader
+
+        settings = self.settings
+        with daq_errors("open the DAQ"), ExitStack() as resources:
+            if address := self.link or settings.grpc_address:
+                from scotopic.drivers.single_pixel.grpc_channel import open_channel
+
+                channel = resources.enter_context(open_channel(address))
+                self._grpc_options = nidaqmx.GrpcSessionOptions(channel, "")
+            self._identity = self._identify()
+            name = re.sub(r"[^A-Za-z0-9]", "-", f"scotopic {platform.node()} {settings.device_name}")
+            if address:
+                # A server keeps the task of a killed client running. Its name leads us to it, to clear it.
+                nidaqmx.Task(name, grpc_options=self._grpc_options).close()
+            task = nidaqmx.Task(name, grpc_options=self._grpc_options)
+            resources.callback(task.close)
+            for number in (settings.photodiode_input, settings.marker_input):
+                task.ai_channels.add_ai_voltage_chan(
+                    f"{settings.device_name}/ai{number}",
+                    terminal_config=TerminalConfiguration.RSE,
+                    min_val=-10,
+                    max_val=10,
+                )
+            self._set_rate(task, settings.rate_hz)
+            self._reader = AnalogMultiChannelReader(task.in_stream)
+            # Checking the shape would cost a call to the server for each read.
+            self._reader.verify_array_shape = False
+            self._task, self._resources = task, resources.pop_all()
+
+    def close(self) -> None:
+        if self._task is not None:
+            self._task, self._is_running = None, False
+            # Clearing a task stops it, and an input that cannot be reached does no harm.
+            with suppress(DeviceError), daq_errors("close the DAQ"):
+                self._resources.close()
+
+    def configure(self, settings: Usb6001Settings) -> None:
+        if settings.rate_hz != self.settings.rate_hz:
+            self.make_safe()
+            with daq_errors("set the sample rate"):
+                self._set_rate(self._task, settings.rate_hz)
+        self.settings = settings
+
+    def identity(self) -> Meta:
+        return self._identity
+
+    def readback(self) -> Meta:
+        return {"rate_hz": self.rate_hz, "gain_db": self.settings.gain_db}
+
+    def check(self) -> None:
+        with daq_errors("find the DAQ"):
+            self._identify()
+        if not self._is_running:
+            self.start()
+            try:
+                self.read(2)
+            finally:
+                self.make_safe()
+
+    def make_safe(self) -> None:
+        if self._is_running:
+            self._is_running = False
+            with daq_errors("stop sampling"):
+                self._task.stop()
+
+    def start(self) -> None:
+        """Begin sampling afresh, dropping whatever was not read."""
+        self.make_safe()
+        with daq_errors("start sampling"):
+            self._task.start()
+        self._is_running, self._started_s, self._samples_read = True, time.time(), 0
+
+    def read(self, count: int) -> NDArray[np.float64]:
+        """Wait for the next (2, count) volts: photodiode, then marker. May raise `DaqOverflowError`."""
+        volts = np.full((2, count), np.nan)
+        with daq_errors("read samples"):
+            self._reader.read_many_sample(volts, count, timeout=count / self.rate_hz + READ_MARGIN_S)
+        if not np.all(np.abs(volts) < 12):
+            raise DeviceError("the DAQ sent samples that are no voltages", "Unplug it and plug it in again.")
+        self._samples_read += count
+        # No sample arrives before it is taken, so the promptest read dates them best.
+        self._started_s = min(self._started_s, time.time() - (self._samples_read - 1) / self.rate_hz)
+        return volts
+
+    @property
+    def last_sample_time_s(self) -> float:
+        """Unix time at which the newest sample that `read` gave was taken."""
+        return self._started_s + max(self._samples_read - 1, 0) / self.rate_hz
+
+    def _set_rate(self, task: Any, rate_hz: float) -> None:
+        from nidaqmx.constants import AcquisitionType
+
+        buffer_samples = round(rate_hz * _BUFFER_S)
+        task.timing.cfg_samp_clk_timing(
+            rate_hz, sample_mode=AcquisitionType.CONTINUOUS, samps_per_chan=buffer_samples
+        )
+        task.in_stream.input_buf_size = buffer_samples
+        self.rate_hz = task.timing.samp_clk_rate
+
+    def _identify(self) -> Meta:
+        from nidaqmx.system import System
+
+        system = System.remote(self._grpc_options) if self._grpc_options else System.local()
+        name, names = self.settings.device_name, system.devices.device_names
+        if name.lower() not in map(str.lower, names):
+            raise DeviceError(
+                f"there is no DAQ called {name}; found {', '.join(names) or 'none'}", PLUG_ADVICE
+            )
+        return {
+            "model": system.devices[name].product_type,
+            "device_name": name,
+            "driver_version": ".".join(map(str, system.driver_version)),
+        }

@@ -1,0 +1,113 @@
+"""The voltages on the DAQ's terminals: the photodiode, the DMD's trigger outputs, and open inputs."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.config.single_pixel.devices import Usb6001Settings
+from scotopic.simulators.single_pixel.dmd_state import scene_settings
+from scotopic.simulators.single_pixel.light_path import LightPath
+from scotopic.simulators.single_pixel.water import Water
+from scotopic.simulators.world import World
+
+LOGIC_HIGH_V = 3.3
+MULTIPLEXER_BLEED = 3e-4
+"""The share of the previous channel's voltage that stays in the converter."""
+_OPEN_INPUT_V = 1.4
+_SATURATION_V = 10.0
+_RESPONSIVITY_A_PER_W = 0.19
+_THROUGHPUT = 0.045
+_ROOM_LIGHT_W = 5e-8
+_HUM_V = 3e-4
+_LASER_NOISE = 5e-4
+_MIRROR_SWITCHING_S = 5e-6
+_ELECTRON_C = 1.602e-19
+_NEP_PW_PER_ROOT_HZ = {0: 75.7, 10: 5.8, 20: 3.4, 30: 3.4, 40: 3.25, 50: 3.69, 60: 4.0, 70: 4.29}
+
+
+@dataclass(frozen=True)
+class HiddenValues:
+    """What a calibration should find."""
+
+    dark_reading_v: float
+    """Mean reading of a dark target in clear water: offset, room light and the marker's bleed."""
+    time_constant_s: float
+    """Of the response to a pattern. It settles to 1 % in 4.6 of these."""
+    gain_v_per_a: float
+    full_scale_v: float
+    """With every mirror on, were the field empty and evenly lit."""
+
+
+def hidden_values(world: World) -> HiddenValues:
+    scene, daq = scene_settings(world), world.rig.device("daq", Usb6001Settings)
+    # This unit is a little off its data sheet, as any is.
+    gain_v_per_a = 0.98 * 1.5e3 * 10 ** (daq.gain_db / 20)
+    volts_per_watt = _RESPONSIVITY_A_PER_W * gain_v_per_a
+    return HiddenValues(
+        dark_reading_v=scene.dark_offset_v
+        + _ROOM_LIGHT_W * volts_per_watt
+        + MULTIPLEXER_BLEED * LOGIC_HIGH_V,
+        time_constant_s=math.hypot(1 / (2 * math.pi * 0.9 * daq.bandwidth_hz), _MIRROR_SWITCHING_S),
+        gain_v_per_a=gain_v_per_a,
+        full_scale_v=scene.laser_power_mw * 1e-3 * _THROUGHPUT * volts_per_watt,
+    )
+
+
+class _Wander:
+    """Slow noise of unit variance with equal power in each octave, as a function of time."""
+
+    def __init__(self, rng: np.random.Generator, lowest_hz: float, highest_hz: float) -> None:
+        self._rates = 2 * np.pi * np.geomspace(lowest_hz, highest_hz, 8) * rng.uniform(0.85, 1.15, 8)
+        self._phases = rng.uniform(0, 2 * np.pi, 8)
+
+    def at(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
+        values: NDArray[np.float64] = np.sin(times_s[:, None] * self._rates + self._phases).sum(axis=1) / 2
+        return values
+
+
+class AnalogInputs:
+    """Wired as the rig says. TRIG_OUT_2 is on the lowest input that is left, and TRIG_OUT_1 also on PFI0."""
+
+    def __init__(self, world: World, name: str) -> None:
+        self._world, self._name = world, name
+        self._light_path = LightPath(world)
+        self.dmd = self._light_path.dmd
+        self.rng = np.random.default_rng(scene_settings(world).seed)
+        self._laser_drift = _Wander(self.rng, 0.01, 0.5)
+        self._bubbles = _Wander(self.rng, 0.3, 12)
+        self._offset_drift = _Wander(self.rng, 0.02, 30)
+
+    def volts(self, number: int, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Input `ai<number>` against ground, at rising times."""
+        wiring = self._world.rig.device(self._name, Usb6001Settings)
+        if number == wiring.photodiode_input:
+            return self._photodiode_v(times_s, wiring)
+        if number == wiring.marker_input and not self._world.has_fault(self._name, "marker-lost"):
+            return LOGIC_HIGH_V * self.dmd.trigger_out_1(times_s).astype(float)
+        if number == min({0, 1, 2} - {wiring.photodiode_input, wiring.marker_input}):
+            return LOGIC_HIGH_V * self.dmd.trigger_out_2(times_s).astype(float)
+        return _OPEN_INPUT_V + 0.1 * np.sin(2 * np.pi * scene_settings(self._world).mains_hz * times_s)
+
+    def _photodiode_v(self, times_s: NDArray[np.float64], daq: Usb6001Settings) -> NDArray[np.float64]:
+        scene, hidden = scene_settings(self._world), hidden_values(self._world)
+        water, age_s = Water(scene.turbidity_ntu), times_s - self.dmd.board["powered_s"]
+        mains = 2 * np.pi * scene.mains_hz * age_s
+        volts_per_watt = _RESPONSIVITY_A_PER_W * hidden.gain_v_per_a
+
+        warm_up = -0.01 * np.exp(-age_s / 120)
+        gain = 1 + warm_up + 5e-4 * self._laser_drift.at(age_s) + water.flicker * self._bubbles.at(age_s)
+        gain += math.hypot(_LASER_NOISE, water.scintillation) * self.rng.standard_normal(len(age_s))
+        light_v = hidden.full_scale_v * gain * self._light_path.light(times_s, hidden.time_constant_s)
+        light_v += _ROOM_LIGHT_W * volts_per_watt * (1 + 0.3 * np.sin(2 * mains))
+
+        shot_v2_per_hz = 2 * _ELECTRON_C * hidden.gain_v_per_a * np.abs(light_v)
+        amplifier_v2_per_hz = (_NEP_PW_PER_ROOT_HZ[daq.gain_db] * 1e-12 * volts_per_watt) ** 2
+        noise_v = self.rng.normal(
+            0, np.sqrt((shot_v2_per_hz + amplifier_v2_per_hz) * np.pi / 2 * daq.bandwidth_hz)
+        )
+        hum_v = _HUM_V * (np.sin(mains + 0.7) + 0.3 * np.sin(3 * mains))
+        offset_v = scene.dark_offset_v + 5e-5 * self._offset_drift.at(age_s)
+        volts: NDArray[np.float64] = np.minimum(light_v + noise_v + hum_v + offset_v, _SATURATION_V)
+        return volts
