@@ -55,6 +55,11 @@ class StageSettings(DeviceSettings):
     reply_timeout_s: float = Field(0.5, ge=0.05, le=10)
     """How long the controller may take to answer."""
 
+    def usable_travel_mm(self, axis: int, controller_mm: Span) -> Span:
+        """What both these settings and the controller allow along x (0) or y (1)."""
+        low_mm, high_mm = (self.x_travel_mm, self.y_travel_mm)[axis] or controller_mm
+        return max(low_mm, controller_mm[0]), min(high_mm, controller_mm[1])
+
 
 class SerialStageSettings(StageSettings):
     """A stage on a plain serial port."""
