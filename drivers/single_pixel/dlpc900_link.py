@@ -147,13 +147,15 @@ class Dlpc900Link:
     def _receive(self, flags: int, timeout_s: float) -> bytes | None:
         """The reply to the last message. Older ones, which stay queued in the host, are skipped."""
         deadline = time.monotonic() + timeout_s
-        while (left_s := deadline - time.monotonic()) > 0:
+        left_s = timeout_s
+        while left_s > 0:
             with _connected():
                 # A timeout of 0 would mean for ever.
                 report = bytes(self._handle.read(_REPORT_BYTES, max(1, round(left_s * 1000))))
             _traffic.debug("dlpc900 -> %r", report)
             if len(report) >= 4 and (report[0] & ~_FAILED, report[1]) == (flags, self._sequence):
                 return report
+            left_s = deadline - time.monotonic()
         return None
 
 

@@ -65,7 +65,8 @@ class SinglePixelSequence(Sequence):
 
 def _plans(session: Session) -> Iterator[tuple[SinglePixelSequenceSettings, PatternSet]]:
     """Before each sweep, take the operator's changes and attach the pattern set if it is a new one."""
-    settings = patterns = None
+    settings: SinglePixelSequenceSettings | None = None
+    patterns: PatternSet | None = None
     while True:
         session.apply_changes()
         wanted = session.rig.sequence

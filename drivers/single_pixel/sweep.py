@@ -2,6 +2,7 @@
 
 import math
 import time
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,7 +70,7 @@ class Sweep:
         return np.concatenate([*self._samples, np.full((2, missing), np.nan)], axis=1, dtype=np.float32)
 
     def batch_starts(self) -> list[int]:
-        return np.cumsum([0, *(batch.shape[1] for batch in self._samples)])[:-1].tolist()
+        return [0, *accumulate(batch.shape[1] for batch in self._samples)][:-1]
 
     def _upload(self, start: int, count: int) -> None:
         label = f"{self._patterns.id} from {start}"
@@ -77,6 +78,7 @@ class Sweep:
             return
         self._expect("daq", "pausing")
         self._daq.make_safe()
+        self._expect("dmd", "packing patterns")
         reported = -1.0
 
         def report(share: float) -> None:
@@ -100,13 +102,19 @@ class Sweep:
         first_pulse_by = _LEAD_SAMPLES + round((unread_s + _LONGEST_START_LATENCY_S) * self._daq.rate_hz)
         longest_read = math.ceil(_LONGEST_READ_S * self._daq.rate_hz)
         while True:
-            rises, _ = find_pulses(samples[1])
-            first = max(rises[0] - _LEAD_SAMPLES, 0) if len(rises) else 0
-            end = _end_of_pass(rises, first, timing) if len(rises) else first_pulse_by
-            if samples.shape[1] >= end:
-                return samples[:, first : end if len(rises) else _window(timing)]
-            # Until the pass is seen to start, its end may be as near as one window.
-            wanted = end - samples.shape[1] if len(rises) else _window(timing) - _LEAD_SAMPLES
+            rises, taken = find_pulses(samples[1])[0][: timing.pulses], samples.shape[1]
+            if len(rises):
+                first = max(int(rises[0]) - _LEAD_SAMPLES, 0)
+                end = max(first + _window(timing), math.ceil(rises[-1] + timing.period))
+                # A board that runs slow is given time for as long as its pulses keep coming.
+                overdue = 0 if len(rises) == timing.pulses else math.ceil(rises[-1] + 3 * timing.period)
+                if (wanted := max(end, overdue) - taken) <= 0:
+                    return samples[:, first:end]
+            elif taken >= max(first_pulse_by, _window(timing)):
+                return samples[:, : _window(timing)]
+            else:
+                # The pass may begin with the next sample.
+                wanted = _window(timing) - _LEAD_SAMPLES
             self._expect("daq", "sampling")
             samples = np.concatenate([samples, self._daq.read(min(wanted, longest_read))], axis=1)
 
@@ -117,10 +125,3 @@ class Sweep:
 def _window(timing: Timing) -> int:
     """Samples that hold a pass with its lead-in."""
     return _LEAD_SAMPLES + math.ceil(timing.pulses * timing.period * (1 + _CLOCK_TOLERANCE)) + 2
-
-
-def _end_of_pass(rises: NDArray[np.intp], first: int, timing: Timing) -> int:
-    """Where to stop reading: at the nominal end, or later while missing pulses keep coming."""
-    periods = 1 if len(rises) >= timing.pulses else 3
-    last_pulse = rises[: timing.pulses][-1]
-    return int(max(first + _window(timing), last_pulse + math.ceil(periods * timing.period)))

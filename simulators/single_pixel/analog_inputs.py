@@ -85,9 +85,9 @@ class AnalogInputs:
         if number == wiring.photodiode_input:
             return self._photodiode_v(times_s, wiring)
         if number == wiring.marker_input and not self._world.has_fault(self._name, "marker-lost"):
-            return LOGIC_HIGH_V * self.dmd.trigger_out_1(times_s).astype(float)
+            return np.where(self.dmd.trigger_out_1(times_s), LOGIC_HIGH_V, 0.0)
         if number == min({0, 1, 2} - {wiring.photodiode_input, wiring.marker_input}):
-            return LOGIC_HIGH_V * self.dmd.trigger_out_2(times_s).astype(float)
+            return np.where(self.dmd.trigger_out_2(times_s), LOGIC_HIGH_V, 0.0)
         return _OPEN_INPUT_V + 0.1 * np.sin(2 * np.pi * scene_settings(self._world).mains_hz * times_s)
 
     def _photodiode_v(self, times_s: NDArray[np.float64], daq: Usb6001Settings) -> NDArray[np.float64]:

@@ -58,7 +58,7 @@ class DaqmxService:
             "ClearTask": self._clear,
             "ReadAnalogF64": self._read,
         }
-        # Retriggering, reference triggers, digital lines and all else are refused, so no driver relies on them.
+        # Retriggering, digital lines and all else are refused, so that no driver comes to rely on them.
         handlers = {
             method.name: self._wrap(method, calls.get(method.name, _refuse)) for method in _SERVICE.methods
         }

@@ -67,7 +67,10 @@ class Controller:
         if not flags & _WANTS_REPLY:
             return []
         reply = struct.pack("<BBH", flags, sequence, len(data)) + data
-        return [reply[at : at + REPORT_BYTES].ljust(REPORT_BYTES, b"\0") for at in range(0, len(reply), 64)]
+        return [
+            reply[at : at + REPORT_BYTES].ljust(REPORT_BYTES, b"\0")
+            for at in range(0, len(reply), REPORT_BYTES)
+        ]
 
     def _read(self, command: int) -> bytes:
         registers = self._state.registers
@@ -93,7 +96,7 @@ class Controller:
             case 0x1A42:
                 return struct.pack("<8H", _MIN_EXPOSURE_US, *np.linspace(300, 4046, 7, dtype=int))
         _require(command in registers, _UNKNOWN_COMMAND)
-        return registers[command].tobytes()
+        return bytes(registers[command].data)
 
     def _write(self, command: int, data: bytes, is_acknowledged: bool) -> None:
         if command == 0x1A24:

@@ -143,7 +143,7 @@ class DmdState:
         earlier_passes, first_entry = divmod(int(run["first"]), count)
         elapsed_us = np.maximum(times_s - run["start_s"], 0) * 1e6 / slowness + starts_us[first_entry]
         passes, within_us = np.divmod(elapsed_us, starts_us[-1])
-        entry = np.searchsorted(starts_us, within_us, side="right") - 1
+        entry = np.digitize(within_us, starts_us[1:])
         position = (passes.astype(np.int64) + earlier_passes) * count + entry
         active = (times_s >= run["start_s"]) & (times_s < run["stop_s"]) & ((position < total) | (total == 0))
         return Progress(active, position, entry, within_us - starts_us[entry])

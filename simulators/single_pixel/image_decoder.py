@@ -47,7 +47,7 @@ def decode_data(data: bytes, compression: int, width: int, height: int) -> Pictu
     tops = [top for top in range(height) if top == 0 or rows[top] != rows[top - 1]]
     octets = np.frombuffer(b"".join(rows[top] for top in tops), np.uint8).reshape(len(tops), width, 3)
     lefts = np.flatnonzero(np.r_[True, (octets[:, 1:] != octets[:, :-1]).any(axis=0).any(axis=1)])
-    cells = octets[:, lefts] @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+    cells = (octets[:, lefts] @ [1 << 16, 1 << 8, 1]).astype(np.uint32)
     return Picture(cells, np.r_[tops, height], np.r_[lefts, width])
 
 

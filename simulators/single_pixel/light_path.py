@@ -20,7 +20,7 @@ MIRROR_LEAK = 1e-3
 """Light from a mirror that is off, against one that is on."""
 
 FACTORY_PICTURE = Picture(
-    np.arange(30, dtype=np.uint32)[None] * 0x5A3C97 & 0xFFFFFF,
+    np.array([[stripe * 0x5A3C97 & 0xFFFFFF for stripe in range(30)]], np.uint32),
     np.array([0, MIRROR_ROWS]),
     np.arange(0, MIRROR_COLUMNS + 1, 64),
 )
@@ -62,12 +62,15 @@ class LightPath:
 
         def response(since_us: NDArray[np.float64], entry: NDArray[np.int64]) -> NDArray[np.float64]:
             off_us = np.maximum(since_us - entries["exposure_us"][entry], 0)
-            return np.exp(-off_us * 1e-6 / time_constant_s) - np.exp(-since_us * 1e-6 / time_constant_s)
+            decays: NDArray[np.float64] = np.exp(np.array([off_us, since_us]) * -1e-6 / time_constant_s)
+            return decays[0, :] - decays[1, :]
 
         light = np.zeros(len(times_s))
         for run in self.dmd.runs_since(times_s[0]):
-            levels, at = self._run_levels(run), self.dmd.progress(run, times_s)
-            before = at.entry - 1
+            at = self.dmd.progress(run, times_s)
+            if not at.active.any():
+                continue
+            levels, before = self._run_levels(run), at.entry - 1
             since_before_us = at.phase_us + entries["exposure_us"][before] + entries["dark_us"][before]
             tail = levels[before] * response(since_before_us, before) * (at.position > run["first"])
             light += at.active * (levels[at.entry] * response(at.phase_us, at.entry) + tail)

@@ -94,4 +94,5 @@ def _draw(strokes: list[_Stroke], thickness: float, shape: tuple[int, int]) -> N
         for start, end in pairwise(stroke):
             along = np.clip(((points - start) / (end - start)).real, 0, 1)
             distance = np.minimum(distance, np.abs(points - start - along * (end - start)))
-    return np.clip((thickness / 2 - distance) * min(shape) + 0.5, 0, 1).astype(np.float32)
+    ink: NDArray[np.float32] = np.clip((thickness / 2 - distance) * min(shape) + 0.5, 0, 1).astype(np.float32)
+    return ink

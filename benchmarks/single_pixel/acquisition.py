@@ -1,0 +1,50 @@
+"""The single-pixel sequence on its emulators: delay, duty, and a whole 128x128 Hadamard sweep's memory."""
+
+import time
+
+import numpy as np
+import psutil
+
+from scotopic.testing import local_bench
+
+SWEEPS = 25
+DELAY_TARGET_MS = 5.0
+MEMORY_TARGET_MB = 1000
+
+
+def small_sweeps() -> None:
+    with local_bench("sim-single-pixel-random") as bench:
+        ends = [(block.time_s, time.time()) for block in bench.blocks(SWEEPS) if block.ends_cycle]
+        sampled_s, yielded_s = np.transpose(ends)
+        median_ms, worst_ms = np.percentile(yielded_s - sampled_s, [50, 100]) * 1e3
+        print(
+            f"last sample to readings: median {median_ms:.1f} ms, worst {worst_ms:.1f} ms "
+            f"({worst_ms / DELAY_TARGET_MS:.2f} of {DELAY_TARGET_MS:g} ms)"
+        )
+        showing_s = 300 * bench.device("dmd").settings.period_s
+        print(f"patterns on show: {showing_s / np.diff(sampled_s).mean():.1%} of the time")
+        print(f"rejected sweeps: {len(bench.warnings)} of {SWEEPS}")
+
+
+def whole_hadamard_set() -> None:
+    changes = {
+        "sequence.patterns": "hadamard-zigzag",
+        "sequence.size": 128,
+        "sequence.count": 128**2,
+        "dmd.exposure_us": 500,
+    }
+    process, resident_bytes = psutil.Process(), []
+    with local_bench("sim-single-pixel-random", changes) as bench:
+        bench.expect = lambda *_, **__: resident_bytes.append(process.memory_info().rss)
+        started_s = time.perf_counter()
+        *_, readings = bench.blocks(1)
+        peak_mb = max(resident_bytes) / 1e6
+        print(
+            f"{readings.data.size} patterns of 128x128: {time.perf_counter() - started_s:.0f} s, "
+            f"{peak_mb:.0f} MB with both emulators ({peak_mb / MEMORY_TARGET_MB:.2f} of {MEMORY_TARGET_MB} MB)"
+        )
+
+
+if __name__ == "__main__":
+    small_sweeps()
+    whole_hadamard_set()
