@@ -109,14 +109,14 @@ class Recording:
             )
         return arrays[0]
 
-    def arrays(self, *topics: str) -> list[RecordedArray]:
+    def arrays(self, *topics: str, wanted: Callable[[Entry], bool] = lambda _: True) -> list[RecordedArray]:
         """One array for each shape, type and unit that a topic had. Previews count only if it has no more."""
         arrays: dict[tuple[str, Layout], RecordedArray] = {}
         for place, chunk, _, entry in self._original_entries():
-            if entry.topic in topics and frame_count(entry):
+            if entry.topic in topics and frame_count(entry) and wanted(entry):
                 key = entry.topic, Layout.of(entry)
                 if key not in arrays:
-                    arrays[key] = RecordedArray(self._store, *key)
+                    arrays[key] = RecordedArray(self._store, *key, wanted)
                 arrays[key].append(place, chunk, entry)
         finished = {array.topic for array in arrays.values() if array.final}
         return [array for array in arrays.values() if array.final or array.topic not in finished]

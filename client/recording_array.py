@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import operator
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scotopic.client.recording_chunks import ChunkStore
+from scotopic.client.recording_chunks import Buffers, ChunkStore, decode_copy
 from scotopic.client.recording_format import RAW_PREFIX, Entry, RecordingError
 from scotopic.client.recording_part import Chunk
-from scotopic.client.wire import Message
 from scotopic.config.frames import PhotonList
 
 
@@ -54,14 +54,16 @@ class Span(NamedTuple):
 class RecordedArray:
     """Frames on axis 0, with lost frames left out: `runs` and `indices` show where."""
 
-    def __init__(self, store: ChunkStore, topic: str, layout: Layout) -> None:
+    def __init__(
+        self, store: ChunkStore, topic: str, layout: Layout, wanted: Callable[[Entry], bool]
+    ) -> None:
         self.topic = topic
         self.unit = layout.unit
         self.final = layout.final
         self.dtype = np.dtype(layout.dtype)
         self.runs: list[range] = []
         """Unbroken runs of raw frame indices, or of `seq` for other topics."""
-        self._store, self._layout, self._length = store, layout, 0
+        self._store, self._layout, self._wanted, self._length = store, layout, wanted, 0
         # One row for each chunk, since a night's recording has millions of messages.
         self._starts, self._places, self._offsets, self._serials = (array("q") for _ in range(4))
 
@@ -140,25 +142,29 @@ class RecordedArray:
                     entry.topic == self.topic
                     and entry.serial >= self._serials[row]
                     and Layout.of(entry) == self._layout
+                    and self._wanted(entry)
                 ):
                     first, last = max(start - position, 0), min(stop - position, frame_count(entry))
                     if first < last:
                         yield Span(place, chunk, number, first, last)
                     position += frame_count(entry)
 
-    def message(self, span: Span) -> Message:
-        message = self._store.message(span.place, span.chunk, span.number)
-        if message is None:
-            raise RecordingError(
-                f"{self._store.parts[span.place].path}: frame {span.entry.position} of {self.topic} is in a "
-                "damaged chunk; call Recording.verify(), then take the array again to leave such frames out"
-            )
-        return message
+    def header(self, span: Span) -> dict[str, Any]:
+        return dict(json.loads(bytes(self._buffers(span)[1])))
 
     def read(self, span: Span) -> NDArray[Any]:
-        payload = self.message(span).payload
+        payload = decode_copy(self._buffers(span)).payload
         if isinstance(payload, PhotonList):
             before = payload.frame_ends[span.start - 1] if span.start else np.uint32(0)
             ends = payload.frame_ends[span.start : span.stop]
             return PhotonList(payload.frame_shape, ends - before, payload.events[before : ends[-1]]).dense()
         return payload[span.start : span.stop] if self.topic.startswith(RAW_PREFIX) else payload[None]
+
+    def _buffers(self, span: Span) -> Buffers:
+        buffers = self._store.buffers(span.place, span.chunk, span.number)
+        if buffers is None:
+            raise RecordingError(
+                f"{self._store.parts[span.place].path}: frame {span.entry.position} of {self.topic} is in a "
+                "damaged chunk; call Recording.verify(), then take the array again to leave such frames out"
+            )
+        return buffers

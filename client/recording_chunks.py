@@ -7,6 +7,13 @@ from scotopic.client.recording_format import RecordingError, first_part_path, la
 from scotopic.client.recording_part import Chunk, Part
 from scotopic.client.wire import Message, decode
 
+Buffers = tuple[bytes, memoryview, memoryview]
+
+
+def decode_copy(buffers: Buffers) -> Message:
+    """The copy aligns the array, and lets the rest of its chunk go."""
+    return decode([*buffers[:2], bytes(buffers[2])])
+
 
 class ChunkStore:
     def __init__(self, path: Path) -> None:
@@ -65,14 +72,14 @@ class ChunkStore:
             self._unpacked = key, messages
         return messages
 
-    def message(self, place: int, chunk: Chunk, number: int) -> Message | None:
+    def buffers(self, place: int, chunk: Chunk, number: int) -> Buffers | None:
         """Message `number` of a chunk, or None if the chunk is damaged."""
         messages = self.unpack(place, chunk)
-        if messages is None:
-            return None
-        header, payload = messages[number]
-        # The copy aligns the array, and lets the rest of the chunk go.
-        return decode([chunk.catalogue.messages[number].topic.encode(), header, bytes(payload)])
+        return (chunk.catalogue.messages[number].topic.encode(), *messages[number]) if messages else None
+
+    def message(self, place: int, chunk: Chunk, number: int) -> Message | None:
+        buffers = self.buffers(place, chunk, number)
+        return decode_copy(buffers) if buffers else None
 
     def release(self) -> None:
         self._unpacked = None

@@ -34,6 +34,7 @@ class Entry(NamedTuple):
     position: int
     """`first_frame` of a raw block, `seq` of any other message."""
     cycle: int | None
+    ends_cycle: bool
     time_s: float | None
     final: bool
     dtype: str

@@ -32,7 +32,7 @@ def write_npz(path: Path, series: Sequence[Series], origin: Meta) -> None:
                 header = {"descr": npy.dtype_to_descr(one.dtype), "fortran_order": False, "shape": one.shape}
                 npy.write_array_header_1_0(file, header)
                 for piece in one.pieces():
-                    file.write(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
+                    file.write(np.ascontiguousarray(piece.data).reshape(-1).view(np.uint8).data)
 
 
 def _comment(meta: Meta) -> bytes:
@@ -51,11 +51,9 @@ def write_tiff(path: Path, series: Sequence[Series], origin: Meta) -> None:
     )
     with tifffile.TiffWriter(path, bigtiff=size_bytes > _CLASSIC_TIFF_BYTES, ome=False) as file:
         for one in parts:
-            fields = (
-                {**origin, **one.description, "name": one.name}
-                if one is parts[0]
-                else {**one.description, "name": one.name}
-            )
+            fields = one.description | {"name": one.name}
+            if origin and one is parts[0]:
+                fields["recording"] = origin
             dtype = np.dtype(np.uint8) if one.dtype == bool else one.dtype
             file.write(
                 _bytes(one, dtype),
@@ -77,4 +75,4 @@ def _page_count(series: Series) -> int:
 
 
 def _bytes(series: Series, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
-    return (np.ascontiguousarray(piece, dtype) for piece in series.pieces())
+    return (np.ascontiguousarray(piece.data, dtype) for piece in series.pieces())

@@ -1,5 +1,7 @@
 """Chooses the format of an output file by its extension."""
 
+import math
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -37,5 +39,17 @@ def write_outputs(path: str | Path, outputs: Mapping[str, Output]) -> None:
 def write_series(path: Path, series: Sequence[Series], origin: Meta) -> None:
     """`origin` describes the recording that the series come from."""
     check_output_path(path)
+    writer = _WRITERS[path.suffix.lower()]
+    if writer not in (write_ply, write_png):
+        _check_space(path, sum(math.prod(one.shape) * one.dtype.itemsize for one in series))
     with replacing(path) as partial:
-        _WRITERS[path.suffix.lower()](partial, series, origin)
+        writer(partial, series, origin)
+
+
+def _check_space(path: Path, size_bytes: int) -> None:
+    free_bytes = shutil.disk_usage(path.parent).free
+    if size_bytes > free_bytes:
+        raise InputError(
+            f"{path}: would take {size_bytes / 1e9:,.1f} GB, and the disk has {free_bytes / 1e9:,.1f} GB "
+            "free; write elsewhere, or export less with --topic, --cycles or --seconds"
+        )

@@ -12,6 +12,7 @@ from scotopic.config.frames import Meta
 from scotopic.daemon.exports.series import Series, to_json
 
 NEXUS_LAYOUT_VERSION = 1
+_HEADERS_PER_WRITE = 1000
 _AXIS_UNITS = re.compile(r"_(ps|ns|us|ms|s|um|mm|m|px|hz)$")
 
 
@@ -54,10 +55,30 @@ def _write_field(group: Any, name: str, series: Series) -> Any:
     dataset = group.create_dataset(name, series.shape, series.dtype)
     dataset.attrs["units"] = series.unit
     start = 0
+    headers: list[str] = []
     for piece in series.pieces() if math.prod(series.shape) else ():
-        dataset[start : start + len(piece)] = piece
-        start += len(piece)
+        dataset[start : start + len(piece.data)] = piece.data
+        if piece.meta:
+            headers.append(to_json({**piece.meta, "position": start}))
+        if len(headers) == _HEADERS_PER_WRITE:
+            _move_headers(group, headers)
+        start += len(piece.data)
+    if headers:
+        _move_headers(group, headers)
     return dataset
+
+
+def _move_headers(group: Any, headers: list[str]) -> None:
+    """Each message's header holds the settings under which its frames were taken."""
+    import h5py
+
+    if "messages" not in group:
+        collection = _group(group, "messages", "NXcollection")
+        collection.create_dataset("headers", (0,), h5py.string_dtype(), maxshape=(None,))
+    dataset = group["messages/headers"]
+    dataset.resize((len(dataset) + len(headers),))
+    dataset[-len(headers) :] = headers
+    headers.clear()
 
 
 def _axis_names(series: Series) -> list[str]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scotopic.client.wire import encode_header
 from scotopic.config.frames import Meta, Output
@@ -20,17 +19,19 @@ class Series:
     dtype: np.dtype[Any]
     unit: str
     meta: Meta
-    pieces: Callable[[], Iterable[NDArray[Any]]]
-    """Consecutive slices along axis 0."""
+    pieces: Callable[[], Iterable[Output]]
+    """Consecutive slices along axis 0, each with the header of its own message."""
     last: Callable[[], Output]
     """What a format that holds one picture shows."""
     frames: Mapping[str, Series] = field(default_factory=dict)
-    """If axis 0 runs over the frames of a recording: `frame` (their indices) and `time_s`."""
+    """If axis 0 runs over the frames of a recording: `frame` (their indices) and `time`."""
 
     @classmethod
     def of(cls, name: str, output: Output) -> Series:
         data = np.atleast_1d(output.data)
-        return cls(name, data.shape, data.dtype, output.unit, output.meta, lambda: [data], lambda: output)
+        return cls(
+            name, data.shape, data.dtype, output.unit, output.meta, lambda: [Output(data)], lambda: output
+        )
 
     @property
     def is_colour(self) -> bool:

@@ -51,8 +51,7 @@ class RecordingWriter:
         """Append the three buffers of an encoded message."""
         topic, header_bytes, payload = bytes(parts[0]).decode(), bytes(parts[1]), memoryview(parts[2])
         self._check_size(topic, len(header_bytes) + payload.nbytes)
-        header = json.loads(header_bytes)
-        entry = self._entry(topic, header)
+        entry = self._entry(topic, json.loads(header_bytes))
         with self._writing():
             if topic.startswith(RAW_PREFIX if self._has_raw else (RAW_PREFIX, "result/")):
                 if self._is_full():
@@ -65,7 +64,7 @@ class RecordingWriter:
                 part.flush()
                 part.add(entry, [header_bytes, payload])
         if topic.startswith(RAW_PREFIX):
-            self._has_raw, self._in_cycle = True, not header.get("ends_cycle")
+            self._has_raw, self._in_cycle = True, not entry.ends_cycle
         elif topic.startswith(_STANDING):
             self._standing.pop(topic, None)
             self._standing[topic] = entry, [header_bytes, bytes(payload)]
@@ -141,7 +140,8 @@ class RecordingWriter:
             topic=topic,
             serial=self._serial,
             position=header.get("first_frame" if is_raw else "seq", 0),
-            cycle=header.get("cycle") if is_raw else None,
+            cycle=header.get("cycle"),
+            ends_cycle=is_raw and header.get("ends_cycle", False),
             time_s=header.get("time_s"),
             final=header.get("final", True),
             dtype=header["dtype"],

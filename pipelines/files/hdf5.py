@@ -45,7 +45,7 @@ def _is_nexus_axis(dataset: Any) -> bool:
 
 
 def _load(dataset: Any) -> NDArray[Any]:
-    if dataset.external:
-        raise InputError(f"{dataset.name} keeps its data in other files; copy it into one file with h5repack")
+    if dataset.external or dataset.is_virtual:
+        raise InputError(f"{dataset.name} keeps its data in other files; save it in one file")
     check_size(dataset.chunks or (), dataset.dtype)
     return np.asarray(dataset[()])

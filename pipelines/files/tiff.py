@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scotopic.config.errors import InputError
 from scotopic.pipelines.files.variable import Variable
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ def tiff_variables(path: Path) -> Iterator[list[Variable]]:
     with _damage_raised(), tifffile.TiffFile(path) as file:
         series = file.series
         first = series[0]
+        if any(one.is_multifile for one in series):
+            raise InputError("is one of several files of a stack; save the stack as one file")
         if len(series) > 1 and all(
             not one.name and (one.shape, one.dtype) == (first.shape, first.dtype) for one in series
         ):

@@ -39,7 +39,7 @@ class Session:
             )
             self.messages.append(block_message(raw, {"seq": block}))
             if raw.ends_cycle:
-                header = {"seq": cycle, "time_s": raw.time_s, "final": True}
+                header = {"seq": cycle, "cycle": cycle, "time_s": raw.time_s, "final": True}
                 self.messages += [
                     Message("result/knn/depth_m", header | {"unit": "m"}, self.depths[cycle]),
                     Message(

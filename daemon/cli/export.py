@@ -1,0 +1,46 @@
+"""`scotopic export`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def export(
+    file: Annotated[Path, typer.Argument(help="A recording. Files that it rolled over into are followed.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help=".h5 (NeXus), .tiff, .npz, .ply or .png")],
+    topic: Annotated[
+        list[str] | None,
+        typer.Option(help="A topic or the start of one; may be repeated. Default: result/, raw/ and asset/."),
+    ] = None,
+    cycles: Annotated[
+        str, typer.Option(metavar="A:B", help="Only windows, sweeps or scans A to B - 1.")
+    ] = ":",
+    seconds: Annotated[str, typer.Option(metavar="A:B", help="Only this stretch of the recording.")] = ":",
+) -> None:
+    """Write a recording's frames and results in another format. PLY and PNG take the last result."""
+    from scotopic.client.recording import Recording
+    from scotopic.daemon.cli.progress import progress_bar
+    from scotopic.daemon.exports.from_recording import DEFAULT_TOPICS, Selection, export_recording
+    from scotopic.daemon.recording import recording_warnings
+
+    selection = Selection(topic or DEFAULT_TOPICS, _range("--cycles", cycles), _range("--seconds", seconds))
+    with Recording(file) as recording:
+        with progress_bar("Exporting") as progress:
+            export_recording(recording, output, selection, progress)
+        for warning in recording_warnings(recording):
+            typer.echo(f"warning: {warning}", err=True)
+
+
+def _range(option: str, text: str) -> tuple[float, float]:
+    from scotopic.config.errors import InputError
+
+    try:
+        first, last = text.split(":")
+        start, stop = float(first or -math.inf), float(last or math.inf)
+    except ValueError:
+        start = stop = 0.0
+    if not start < stop or "-" in text:
+        raise InputError(f"{option} {text!r} is not a range; write it like 10:20, 10: or :20")
+    return start, stop

@@ -1,0 +1,85 @@
+"""`scotopic reprocess`."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+# Sums depend on how they are shared among threads, and Dask's workers have one each.
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
+)
+
+
+def reprocess(
+    inputs: Annotated[list[Path], typer.Argument(help="Recordings, or with --reconstruct any other inputs.")],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", help=".mcap or an export format. {name} stands for each input's name."
+        ),
+    ],
+    pipeline: Annotated[list[str] | None, typer.Option(help="Run only this one; may be repeated.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a pipeline's setting.")
+    ] = None,
+    reconstruct: Annotated[
+        str | None,
+        typer.Option(metavar="'BENCH OPTIONS'", help="Run `scotopic reconstruct` on each input instead."),
+    ] = None,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes on this machine, run by Dask.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler whose workers see the same files.")
+    ] = None,
+) -> None:
+    """Run pipelines over many recordings or a long one, in one process or on Dask, with the same results."""
+    os.environ.update(_ONE_THREAD)
+    from scotopic.config.errors import InputError
+    from scotopic.config.overrides import parse_assignments
+    from scotopic.daemon.cli.progress import progress_bar
+    from scotopic.daemon.reprocess.batch import reprocess_recordings
+    from scotopic.daemon.reprocess.destinations import plan_destinations
+    from scotopic.daemon.reprocess.runners import open_runner
+    from scotopic.daemon.reprocess.tasks import PlainFile
+
+    if reconstruct is not None and (pipeline or assignments):
+        raise InputError("--pipeline and --set are for recordings; put the options inside --reconstruct")
+    if scheduler and workers > 1:
+        raise InputError("--scheduler brings its own workers; leave out --workers")
+    command = None if reconstruct is None else _words(reconstruct)
+    changes, destinations = parse_assignments(assignments or ()), plan_destinations(inputs, output)
+    failures = 0
+    with open_runner(workers, scheduler) as runner, progress_bar("Reprocessing") as progress:
+        if command is None:
+            outcomes = reprocess_recordings(destinations, pipeline or (), changes, runner, progress)
+        else:
+            sources = list(destinations)
+            tasks = [PlainFile(path.absolute(), command, destinations[path].absolute()) for path in sources]
+            outcomes = ((sources[place], outcome) for place, outcome in runner.run(tasks, progress))
+        for source, outcome in outcomes:
+            if isinstance(outcome, str):
+                failures += 1
+                typer.echo(
+                    f"scotopic: {outcome if source.name in outcome else f'{source}: {outcome}'}", err=True
+                )
+            else:
+                for warning in outcome:
+                    typer.echo(f"warning: {warning}", err=True)
+                typer.echo(destinations[source])
+    if failures:
+        raise typer.Exit(1)
+
+
+def _words(text: str) -> list[str]:
+    from scotopic.config.errors import InputError
+
+    try:
+        # A backslash belongs to a Windows path.
+        words = shlex.split(text.replace("\\", "/"))
+    except ValueError:
+        words = []
+    if not words:
+        raise InputError("--reconstruct needs a bench and its options, like 'lidar --bin-width-ps 55'")
+    return words

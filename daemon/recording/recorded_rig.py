@@ -1,0 +1,72 @@
+"""The rig of a recording, pointed at the files attached to it and at nothing else."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from scotopic.client.recording import Recording, RecordingError
+from scotopic.config.errors import RigError
+from scotopic.config.frames import Meta
+from scotopic.config.overrides import full_key, with_changes
+from scotopic.config.rig import Rig
+from scotopic.config.rig_parser import parse_rig
+
+
+class RecordedRig:
+    """Whoever made a recording chose its rig, so no path in it is ever opened."""
+
+    def __init__(self, recording: Recording, folder: Path, changes: Mapping[str, Any]) -> None:
+        self.files = recording.files()
+        self._recording, self._folder, self._changes = recording, folder, changes
+        self._places: dict[str, Path] = {}
+        changed = with_changes(recording.start.get("rig", {}), changes)
+        for key in changes:
+            if not full_key(changed, key).startswith(("pipelines.", "recording.", "daemon.")):
+                raise RigError(
+                    f"{key}: is not a setting of a recorded pipeline, and nothing else can change "
+                    "afterwards; write NAME.KEY=VALUE, or add a pipeline with pipelines.NAME.pipeline=KIND"
+                )
+
+    def at(self, header: Meta) -> Rig:
+        """The rig of a `session/start` or `session/change`, with the user's changes on top and no scene."""
+        try:
+            recorded = parse_rig(header["rig"] | {"scene": {}})
+        except (RigError, LookupError, TypeError, RuntimeError) as error:
+            raise RecordingError(f"{self._recording.path}: its rig cannot be used here: {error}") from None
+        attached = recorded.files()
+        local = {
+            f"{key}.{field}": self._localised(f"{key}.{field}", value, f"{key}.{field}" in attached)
+            for key, table in recorded.tables()
+            for field, value in table.model_dump().items()
+        }
+        local |= {f"pipelines.{name}.remote": False for name in recorded.pipelines}
+        document = with_changes(recorded.to_document(), json.loads(json.dumps(local, default=str)))
+        return replace(parse_rig(with_changes(document, self._changes)), scene=None)
+
+    def _localised(self, key: str, value: Any, is_data_file: bool = False) -> Any:
+        if isinstance(value, dict):
+            return {name: self._localised(key, item) for name, item in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            return [self._localised(key, item) for item in value]
+        if not isinstance(value, Path):
+            return value
+        if not is_data_file or key not in self.files:
+            return self._folder / "not-attached" / key
+        if key not in self._places:
+            # Readers go by the extension. The key is safe, since the rig's names were checked.
+            suffix = value.suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,16}", value.suffix) else ""
+            self._places[key] = self._folder / f"{len(self._places)}-{key}{suffix}"
+            self._places[key].write_bytes(self.files[key])
+        return self._places[key]
+
+
+@contextmanager
+def recorded_rig(recording: Recording, changes: Mapping[str, Any] | None = None) -> Iterator[RecordedRig]:
+    """The attached files last as long as the context. `changes` are dotted keys, as for `--set`."""
+    with tempfile.TemporaryDirectory(prefix="scotopic-", ignore_cleanup_errors=True) as folder:
+        yield RecordedRig(recording, Path(folder), changes or {})

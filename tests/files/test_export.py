@@ -1,0 +1,183 @@
+import json
+import zipfile
+from types import SimpleNamespace
+
+import h5py
+import imageio.v3 as iio
+import numpy as np
+import pytest
+import tifffile
+import typer
+from typer.testing import CliRunner
+
+from scotopic.client.recording import Recording
+from scotopic.config.errors import InputError
+from scotopic.config.frames import Output
+from scotopic.daemon.cli.export import export
+from scotopic.daemon.exports import Series, check_output_path, draw_outputs, write_outputs, write_series
+from scotopic.pipelines.files import read_array
+
+DEPTH = np.array([[1.0, 2.0, 2.0, 2.0], [np.nan, 1.0, 1.0, 1.0]], np.float32)
+OUTPUTS = {
+    "planes": Output(
+        np.arange(48.0).reshape(2, 2, 4, 3),
+        meta={"axes": ["z_mm", "row", "column", "colour"], "z_mm": [450, 530]},
+    ),
+    "depth_m": Output(DEPTH, "m", {"focal_length_px": 10}),
+    "intensity": Output(np.array([[0, 9, 9, 9], [9, 9, 9, 9]]), "photons"),
+}
+
+
+def run(*arguments):
+    app = typer.Typer()
+    app.command()(export)
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def vertices(path):
+    return np.frombuffer(
+        path.read_bytes().partition(b"end_header\n")[2], [("xyz", "<f4", 3), ("rgb", "u1", 3)]
+    )
+
+
+@pytest.fixture(scope="module")
+def recording(session, small_chunks, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "a.mcap"
+    session.write(path)
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".H5", ".tiff"])
+def test_outputs_read_back(tmp_path, suffix):
+    write_outputs(tmp_path / f"out é{suffix}", OUTPUTS)
+    for name, output in OUTPUTS.items():
+        np.testing.assert_array_equal(read_array(tmp_path / f"out é{suffix}", name), output.data, strict=True)
+
+
+def test_nexus_has_units_and_axes(tmp_path):
+    write_outputs(tmp_path / "a.h5", OUTPUTS)
+    with h5py.File(tmp_path / "a.h5") as file:
+        entry = file[file.attrs["default"]]
+        planes = entry[entry.attrs["default"]]
+        assert (entry.attrs["NX_class"], planes.attrs["NX_class"]) == ("NXentry", "NXdata")
+        assert planes[planes.attrs["signal"]].shape == tuple(
+            len(planes[axis]) for axis in planes.attrs["axes"]
+        )
+        assert (planes["z_mm"][()].tolist(), planes["z_mm"].attrs["units"]) == ([450, 530], "mm")
+        assert entry["depth_m/data"].attrs["units"] == "m"
+
+
+def test_a_point_cloud_has_each_surface_with_its_light(tmp_path):
+    write_outputs(tmp_path / "a.ply", OUTPUTS)
+    cloud = vertices(tmp_path / "a.ply")
+    assert len(cloud) == 7
+    np.testing.assert_allclose(cloud["xyz"][:2], [[-0.15, -0.05, 1], [-0.1, -0.1, 2]])
+    assert cloud["rgb"][:2].tolist() == [[0] * 3, [255] * 3]
+
+
+def test_pictures_show_the_first_image_the_right_way_up(tmp_path):
+    write_outputs(tmp_path / "a.png", OUTPUTS)
+    assert np.argwhere(iio.imread(tmp_path / "a.png").sum(axis=2) == 0).tolist() == [[1, 0]]
+    write_outputs(tmp_path / "a.png", {"image": Output(np.array([[0, 0.216, 1, 1]]))})
+    assert iio.imread(tmp_path / "a.png").tolist() == [[0, 128, 255, 255]]
+
+
+def test_a_figure_takes_its_title_as_text(tmp_path):
+    draw_outputs(tmp_path / "a.svg", OUTPUTS, r"$\nonsense{$ é")
+    assert all(
+        text in (tmp_path / "a.svg").read_text("utf-8")
+        for text in (r"$\nonsense{$", "photons", "planes 2 of 2")
+    )
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".h5", ".tiff"])
+def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, suffix):
+    def pieces():
+        yield Output(np.zeros((1, 2, 2)))
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / f"a{suffix}"
+    path.write_text("old")
+    with pytest.raises(InputError, match="No space left"):
+        write_series(path, [Series("a", (2, 2, 2), np.dtype(float), "", {}, pieces, None)], {})
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_bad_destinations_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "in.npz").touch()
+    for name, problem in [
+        ("a.xyz", "end the name in"),
+        ("no/a.npz", "does not exist"),
+        ("in.npz", "also an input"),
+    ]:
+        with pytest.raises(InputError, match=problem):
+            check_output_path(tmp_path / name, tmp_path / "in.npz")
+    with pytest.raises(InputError, match="needs a depth map"):
+        write_outputs(tmp_path / "a.ply", {"image": Output(DEPTH)})
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10))
+    with pytest.raises(InputError, match="GB free"):
+        write_outputs(tmp_path / "a.npz", OUTPUTS)
+
+
+def test_a_recording_becomes_nexus_with_its_frame_indices(session, recording, tmp_path):
+    assert run(recording, "-o", tmp_path / "a.h5").stderr == ""
+    with h5py.File(tmp_path / "a.h5") as file:
+        raw = file["entry/raw_spad_frames"]
+        np.testing.assert_array_equal(raw["data"], session.frames)
+        np.testing.assert_array_equal(raw["frame"], session.indices)
+        np.testing.assert_array_equal(raw["time"], 100 + session.indices // 5)
+        np.testing.assert_array_equal(file["entry/result_knn_depth_m/data"], session.depths)
+        assert list(raw.attrs["axes"]) == ["frame", "row", "column"]
+        assert [json.loads(text)["position"] for text in raw["messages/headers"]] == list(range(0, 55, 5))
+        assert json.loads(file["entry/recording/data"][()])["end"]["outcome"] == "completed"
+
+
+@pytest.mark.parametrize("stretch", [("--cycles", "1:4"), ("--seconds", "2:8")])
+def test_topics_and_ranges_are_chosen(session, recording, tmp_path, stretch):
+    run(recording, "-o", tmp_path / "a.npz", "--topic", "raw/", *stretch)
+    arrays = np.load(tmp_path / "a.npz")
+    assert arrays.files == ["raw/spad/frames", "raw/spad/frames.frame", "raw/spad/frames.time_s"]
+    np.testing.assert_array_equal(arrays["raw/spad/frames"], session.frames[10:35])
+    assert json.loads(zipfile.ZipFile(tmp_path / "a.npz").infolist()[0].comment)["unit"] == "code"
+
+
+@pytest.mark.parametrize("page_limit", [10, 1000])
+def test_a_recording_becomes_a_tiff_stack(session, recording, tmp_path, monkeypatch, page_limit):
+    monkeypatch.setattr("scotopic.daemon.exports.array_files._MAX_TIFF_PAGES", page_limit)
+    run(recording, "-o", tmp_path / "a.tiff")
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tiff"), session.depths)
+    np.testing.assert_array_equal(read_array(tmp_path / "a.tiff", "raw/spad/frames"), session.frames)
+
+
+def test_single_pictures_take_the_last_result(session, recording, tmp_path):
+    run(recording, "-o", tmp_path / "a.ply", "--cycles", ":3")
+    np.testing.assert_array_equal(vertices(tmp_path / "a.ply")["xyz"][:, 2], session.depths[2].ravel()[1:])
+    run(recording, "-o", tmp_path / "a.png")
+    assert iio.imread(tmp_path / "a.png").shape == (4, 6, 3)
+
+
+def test_damage_and_a_cut_are_reported_and_the_rest_is_exported(session, recording, tmp_path):
+    content = bytearray(recording.read_bytes())
+    content[content.index(b"lz4", content.index(b'["raw/spad/frames",4,')) + 60] ^= 1
+    (tmp_path / "a.mcap").write_bytes(content[: len(content) * 2 // 3])
+    warnings = run(tmp_path / "a.mcap", "-o", tmp_path / "a.npz").stderr
+    assert "failed its checksum" in warnings
+    assert "cut short" in warnings
+    arrays = np.load(tmp_path / "a.npz")
+    kept = np.isin(session.indices, arrays["raw/spad/frames.frame"])
+    assert 0 < kept.sum() < len(Recording(tmp_path / "a.mcap").array("raw/spad/frames"))
+    np.testing.assert_array_equal(arrays["raw/spad/frames"], session.frames[kept])
+
+
+@pytest.mark.parametrize(
+    ("option", "problem"),
+    [
+        (("--topic", "raw/x"), "it holds"),
+        (("--cycles", "9:"), "no frames"),
+        (("--cycles", "3"), "not a range"),
+    ],
+)
+def test_an_empty_choice_is_refused(recording, tmp_path, option, problem):
+    with pytest.raises(InputError, match=problem):
+        run(recording, "-o", tmp_path / "a.npz", *option)
+    assert not list(tmp_path.iterdir())
