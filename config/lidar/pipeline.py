@@ -8,7 +8,6 @@ from scotopic.config.settings import LIVE, PipelineSettings, RigPath
 
 Method = Literal["pooled-likelihood", "xcorr", "sum-xcorr", "knn-xcorr", "manipop", "knn-manipop"]
 DEFAULT_METHOD: Method = "pooled-likelihood"
-MAX_WINDOW_CYCLES = 300
 
 
 class LidarPipelineSettings(PipelineSettings):
@@ -16,24 +15,26 @@ class LidarPipelineSettings(PipelineSettings):
 
     method: Annotated[Method, LIVE] = DEFAULT_METHOD
     """How histograms become depths."""
-    window_cycles: Annotated[int, LIVE] = Field(1, ge=1, le=MAX_WINDOW_CYCLES)
+    window_cycles: Annotated[int, LIVE] = Field(1, ge=1, le=120)
     """How many of the latest cycles each result is made from."""
     gate_bins: Annotated[tuple[int, int] | None, LIVE] = None
-    """First bin and one past the last bin to search, on the axis of the `histogram` output. Default: all."""
-    refractive_index: Annotated[float, LIVE] = Field(1.333, ge=1.0, le=4.0)
-    """Of the medium: 1.333 for water, 1.0 for air."""
-    pulse_fwhm_ps: Annotated[float, LIVE] = Field(200.0, ge=10.0, le=5000.0)
-    """Width at half height of the whole instrument's response. A `response` calibration replaces it."""
+    """First bin and one past the last to search, on the axis of `histogram`. Default: the sequence's gate."""
+    refractive_index: Annotated[float | None, LIVE] = Field(None, ge=1, le=4)
+    """Of the medium. Default: the sequence's."""
+    pulse_fwhm_ps: Annotated[float | None, LIVE] = Field(None, ge=10, le=10_000)
+    """Width of the whole system's response. Default: the `response` calibration, else the sequence's."""
     surfaces: Annotated[int, LIVE] = Field(1, ge=1, le=4)
-    """Surfaces to look for in each pixel. Above 1, `pooled-likelihood` and ManiPoP add the `layer_*` outputs."""
+    """Surfaces to report in each pixel. Above 1, the `layer_*` outputs are added."""
+    learn_skew: bool = True
+    """Without a `skew_ps` calibration, learn skew and bin widths from the echo of the instrument's window."""
     knn_neighbours: Annotated[int | None, LIVE] = Field(None, ge=1, le=25)
     """K of the KNN methods. Default: cross-validated on a reference capture, and 5 without one."""
     knn_reference: RigPath | None = None
-    """A clean capture (row, column, bin) on the axis of the `histogram` output, to train the KNN methods."""
+    """A clean capture (row, column, bin) on the axis of `histogram`, to train the KNN methods."""
     knn_labels: RigPath | None = None
-    """An image with one value for each class of `knn_reference`."""
-    pixel_histograms_cycles: Annotated[int, LIVE] = Field(15, ge=0, le=100_000)
-    """Publish `pixel_histograms` once in this many cycles. 0 switches it off."""
+    """An image with one value or colour for each class of `knn_reference`."""
+    pixel_histograms_s: Annotated[float, LIVE] = Field(0.5, ge=0, le=3600)
+    """Camera time from one `pixel_histograms` output to the next. 0 switches them off."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

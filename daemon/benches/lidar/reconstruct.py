@@ -1,0 +1,85 @@
+"""`scotopic reconstruct lidar`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def reconstruct(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="INPUT",
+            help="A cube or photon lists (.npy .npz .mat .h5 .tif .json .csv .ptu), a PF32 text dump, "
+            "or a recording (.mcap).",
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .npz, .h5, .tiff, .ply or .png file.")],
+    bin_width_ps: Annotated[
+        float | None,
+        typer.Option(help="Width of a bin, or of a tick of photon times. A .ptu file has its own."),
+    ] = None,
+    pulse_fwhm_ps: Annotated[
+        float | None, typer.Option(help="Width at half height of the whole system's response.")
+    ] = None,
+    refractive_index: Annotated[
+        float | None, typer.Option(help="Of the medium; water has 1.333. Default: 1.0, or as recorded.")
+    ] = None,
+    gate_bins: Annotated[
+        str | None, typer.Option(metavar="A:B", help="Search only from bin A to before bin B.")
+    ] = None,
+    variable: Annotated[str | None, typer.Option(help="The array, or PTU channel, to read.")] = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            help="pooled-likelihood (default), xcorr, sum-xcorr, knn-xcorr, manipop or knn-manipop."
+        ),
+    ] = None,
+    surfaces: Annotated[
+        int | None, typer.Option(help="Report up to this many in each pixel, in the layer_* arrays.")
+    ] = None,
+    axes: Annotated[
+        str | None,
+        typer.Option(
+            help="Order of the axes, as in time,row,column. Write frame for time if values are codes."
+        ),
+    ] = None,
+    reverse_time: Annotated[
+        bool, typer.Option("--reverse-time", help="Time runs backwards in the file.")
+    ] = False,
+    rebin: Annotated[int, typer.Option(help="First add up each this many bins.")] = 1,
+    start_ps: Annotated[float, typer.Option(help="Round-trip time of bin 0, for absolute depths.")] = 0.0,
+    pulses: Annotated[
+        int | None, typer.Option(help="Laser pulses for each pixel, to correct first-photon pile-up.")
+    ] = None,
+    knn_reference: Annotated[
+        Path | None, typer.Option(help="A clean capture, laid out as INPUT, to train the KNN methods.")
+    ] = None,
+    knn_labels: Annotated[
+        Path | None, typer.Option(help="An image with one value or colour for each class of the reference.")
+    ] = None,
+    knn_neighbours: Annotated[int | None, typer.Option(help="K of the KNN methods.")] = None,
+    figure: Annotated[Path | None, typer.Option(help="Also draw the outputs in this picture.")] = None,
+) -> None:
+    """Depth, intensity and confidence from single-photon LiDAR data."""
+    from scotopic.daemon.benches.lidar.reconstruct_job import run_job
+
+    settings = {
+        "method": method,
+        "refractive_index": refractive_index,
+        "surfaces": surfaces,
+        "knn_reference": knn_reference,
+        "knn_labels": knn_labels,
+        "knn_neighbours": knn_neighbours,
+    }
+    file_options = {
+        "bin_width_ps": bin_width_ps,
+        "variable": variable,
+        "axes": axes,
+        "reverse_time": reverse_time,
+        "rebin": rebin,
+        "start_ps": start_ps,
+        "pulses": pulses,
+    }
+    run_job(source, output, figure, gate_bins, pulse_fwhm_ps, settings, file_options)

@@ -1,0 +1,158 @@
+"""The work of `scotopic reconstruct lidar`, kept apart so that `--help` imports none of it."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import typer
+from pydantic import Field
+
+from scotopic.config.errors import InputError, RigError
+from scotopic.config.frames import Output
+from scotopic.config.lidar.pipeline import LidarPipelineSettings
+from scotopic.config.rig_parser import parse_table
+from scotopic.config.settings import Settings
+from scotopic.daemon.cli.progress import progress_bar
+from scotopic.daemon.exports import check_figure_path, check_output_path, draw_outputs, write_outputs
+from scotopic.pipelines.lidar.inputs import Capture, read_capture, read_label_image
+from scotopic.pipelines.lidar.methods import reconstruct, train_classifier
+from scotopic.pipelines.lidar.pulse import gaussian_pulse
+
+MAX_PULSE_BINS = 1e6
+
+_Options = TypeVar("_Options", bound=Settings)
+
+
+class _FileOptions(Settings):
+    bin_width_ps: float | None = Field(None, ge=1e-3, le=1e9)
+    pulse_fwhm_ps: float | None = Field(None, gt=0)
+    variable: str | None = None
+    axes: str | None = None
+    reverse_time: bool = False
+    rebin: int = Field(1, ge=1, le=1_000_000)
+    start_ps: float = 0.0
+    pulses: int | None = Field(None, ge=1, le=2**53)
+
+
+def run_job(
+    source: Path,
+    output: Path,
+    figure: Path | None,
+    gate_bins: str | None,
+    pulse_fwhm_ps: float | None,
+    settings: Mapping[str, Any],
+    file_options: Mapping[str, Any],
+) -> None:
+    """`settings` are the pipeline's, with None for those that were not given."""
+    given = {
+        key: value for key, value in {**settings, "gate_bins": _gate(gate_bins)}.items() if value is not None
+    }
+    checked = _parse(LidarPipelineSettings, {"pipeline": "lidar", **given})
+    options = _parse(_FileOptions, {**file_options, "pulse_fwhm_ps": pulse_fwhm_ps})
+    check_output_path(output, *filter(None, (source, checked.knn_reference, checked.knn_labels)))
+    if figure:
+        check_figure_path(figure)
+    with progress_bar("Reconstructing") as progress:
+        if source.suffix.lower() == ".mcap":
+            outputs = _from_recording(source, checked.model_dump(mode="json", include=set(given)), options)
+        else:
+            outputs = _from_file(source, checked, options, progress)
+    write_outputs(output, outputs)
+    if figure:
+        draw_outputs(figure, outputs, source.name)
+    typer.echo(f"{output}: {_summary(outputs)}")
+
+
+def _gate(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(\d{0,16})\s*:\s*(\d{0,16})\s*", text)
+    if not match or int(match[1] or 0) >= int(match[2] or 2**53):
+        raise InputError(f"--gate-bins {text}: write two whole bins, the smaller first, as in 3400:4300")
+    return int(match[1] or 0), int(match[2] or 2**53)
+
+
+def _parse(model: type[_Options], values: Mapping[str, Any]) -> _Options:
+    try:
+        return parse_table(model, values)
+    except RigError as error:
+        keys = "|".join(model.model_fields)
+        message = re.sub(rf"\b({keys})\b(?=:| needs|,)", lambda key: _option(key[1]), str(error))
+        raise InputError(message) from None
+
+
+def _option(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def _from_recording(source: Path, settings: dict[str, Any], options: _FileOptions) -> Mapping[str, Output]:
+    from scotopic.daemon.reprocess import reconstruct_recording
+
+    if unused := options.model_dump(exclude_defaults=True, exclude={"pulse_fwhm_ps", "bin_width_ps"}):
+        raise InputError(f"{_option(next(iter(unused)))} does not apply to a recording; leave it out")
+    if options.pulse_fwhm_ps:
+        settings["pulse_fwhm_ps"] = options.pulse_fwhm_ps
+    return reconstruct_recording(source, "lidar", settings)
+
+
+def _from_file(
+    source: Path, settings: LidarPipelineSettings, options: _FileOptions, progress: Callable[[float], None]
+) -> Mapping[str, Output]:
+    def read(path: Path) -> Capture:
+        return read_capture(
+            path,
+            options.variable,
+            gate_bins=settings.gate_bins,
+            axes=options.axes,
+            reverse_time=options.reverse_time,
+        )
+
+    if options.pulse_fwhm_ps is None:
+        raise InputError("--pulse-fwhm-ps is needed: the width at half height of a flat target's echo")
+    if settings.knn_reference and "knn" not in settings.method:
+        raise InputError("--knn-reference needs --method knn-xcorr or knn-manipop")
+    capture = read(source)
+    bin_width_ps = options.bin_width_ps or capture.bin_width_ps
+    if not bin_width_ps:
+        raise InputError("--bin-width-ps is needed: the width of a bin, or of a tick of the photon times")
+    fwhm_bins = options.pulse_fwhm_ps / bin_width_ps
+    if fwhm_bins > MAX_PULSE_BINS or (
+        capture.histograms.is_full and fwhm_bins > capture.histograms.bin_count
+    ):
+        raise InputError(
+            f"the pulse is {fwhm_bins:.0f} bins wide, more than the data; give both widths in ps"
+        )
+    if capture.note:
+        typer.echo(f"{source}: {capture.note}", err=True)
+    progress(0.1)
+
+    histograms, pulse = capture.histograms.rebinned(options.rebin), gaussian_pulse(fwhm_bins / options.rebin)
+    classifier = None
+    if settings.knn_reference:
+        reference = read(settings.knn_reference).histograms.rebinned(options.rebin)
+        labels = read_label_image(settings.knn_labels) if settings.knn_labels else None
+        classifier = train_classifier(reference, pulse, labels, settings.knn_neighbours)
+    if options.pulses and np.bincount(histograms.entry_pixels(), histograms.counts).max() > options.pulses:
+        raise InputError(f"--pulses {options.pulses} is fewer than some pixels' photons; count every pulse")
+    found = reconstruct(
+        histograms,
+        pulse,
+        settings.method,
+        surfaces=settings.surfaces,
+        armed_pulses=np.full(histograms.pixel_count, float(options.pulses)) if options.pulses else None,
+        classifier=classifier,
+        neighbours=settings.knn_neighbours,
+        progress=lambda share: progress(0.1 + 0.9 * share),
+    )
+    return found.outputs(bin_width_ps, settings.refractive_index or 1.0, options.start_ps)
+
+
+def _summary(outputs: Mapping[str, Output]) -> str:
+    if "depth_m" not in outputs:
+        return "intensity only"
+    depth_m = outputs["depth_m"].data
+    found = depth_m[np.isfinite(depth_m)]
+    median = f", median depth {np.median(found):.3f} m" if len(found) else ""
+    return f"{depth_m.shape[0]} x {depth_m.shape[1]} pixels, a surface in {len(found) / depth_m.size:.1%}{median}"

@@ -1,0 +1,114 @@
+"""Chooses among each pixel's candidates and "no surface", by belief propagation between neighbours.
+
+Neighbours gain from agreeing and pay a fixed price for differing, however far apart their surfaces are. So
+evidence is pooled along a surface for as far as it is needed, and does not cross an edge.
+"""
+
+import numpy as np
+
+from scotopic.pipelines.lidar.candidates import Candidates
+from scotopic.pipelines.lidar.kernel import Doubles, Flags, kernel, subroutine
+
+_NEIGHBOURS = ((-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1))
+"""Entry `7 - n` is the opposite of entry `n`."""
+_AGREEMENT_ODDS = 1.9
+_SLOPE_SIGMAS = 3.0
+_SURFACE_COST = 0.04
+_SWEEPS = 8
+_SETTLED = 0.02
+
+
+def beliefs(found: Candidates, shape: tuple[int, int], sigma_bins: float) -> Doubles:
+    """Probabilities as (pixel, 1 + slot), with that of no surface first."""
+    pixel_count, slots = found.scores.shape
+    result = np.zeros((pixel_count, slots + 1))
+    messages = np.ones((pixel_count, len(_NEIGHBOURS), slots + 1), np.float32)
+    stale = np.ones(pixel_count, np.bool_)
+    _propagate(found, *shape, sigma_bins, np.zeros_like(result), messages, stale, np.zeros(slots + 1), result)
+    return result
+
+
+@kernel
+def _propagate(
+    found: Candidates,
+    rows: int,
+    columns: int,
+    sigma_bins: float,
+    odds: Doubles,
+    messages: Doubles,
+    stale: Flags,
+    message: Doubles,
+    result: Doubles,
+) -> None:
+    for pixel in range(rows * columns):
+        top = 0.0
+        for slot in range(found.counts[pixel]):
+            top = max(top, found.scores[pixel, slot])
+        odds[pixel, 0] = np.exp(_SURFACE_COST - top)
+        for slot in range(found.counts[pixel]):
+            odds[pixel, slot + 1] = np.exp(found.scores[pixel, slot] - top)
+    for sweep in range(_SWEEPS):
+        for step in range(rows * columns):
+            row, column = divmod(step, columns)
+            row = rows - 1 - row if sweep & 1 else row
+            column = columns - 1 - column if (sweep + 1) & 2 else column
+            pixel = row * columns + column
+            if not stale[pixel]:
+                continue
+            stale[pixel] = False
+            if _update(found, pixel, odds, messages, result) < _SETTLED / 4:
+                continue
+            for way in range(len(_NEIGHBOURS)):
+                y, x = row + _NEIGHBOURS[way][0], column + _NEIGHBOURS[way][1]
+                other = y * columns + x
+                if 0 <= y < rows and 0 <= x < columns and found.counts[other]:
+                    change = _send(found, pixel, way, other, sigma_bins, result, messages, message)
+                    stale[other] |= change > _SETTLED
+    for pixel in range(rows * columns):
+        _update(found, pixel, odds, messages, result)
+
+
+@subroutine
+def _update(found: Candidates, pixel: int, odds: Doubles, messages: Doubles, result: Doubles) -> float:
+    """Recompute the pixel's belief, and return by how much it moved."""
+    mass, change = 0.0, 0.0
+    for final in (False, True):
+        for label in range(found.counts[pixel] + 1):
+            belief = odds[pixel, label]
+            for way in range(len(_NEIGHBOURS)):
+                belief *= messages[pixel, way, label]
+            if final:
+                change = max(change, abs(belief / mass - result[pixel, label]))
+                result[pixel, label] = belief / mass
+            else:
+                mass += belief
+    return change
+
+
+@subroutine
+def _send(
+    found: Candidates,
+    pixel: int,
+    way: int,
+    other: int,
+    sigma_bins: float,
+    result: Doubles,
+    messages: Doubles,
+    without: Doubles,
+) -> float:
+    """Tell `other` what the pixel believes apart from what `other` told it, and return the change."""
+    mass, change = 0.0, 0.0
+    for label in range(found.counts[pixel] + 1):
+        without[label] = result[pixel, label] / messages[pixel, way, label]
+        mass += without[label]
+    for label in range(found.counts[other] + 1):
+        agreeing = without[0]
+        if label:
+            agreeing = 0.0
+            for slot in range(found.counts[pixel]):
+                step = (found.positions[pixel, slot] - found.positions[other, label - 1]) / sigma_bins
+                agreeing += without[slot + 1] / (1 + (step / _SLOPE_SIGMAS) ** 4)
+        value = 1 + (_AGREEMENT_ODDS - 1) * agreeing / mass
+        change = max(change, abs(value - messages[other, 7 - way, label]))
+        messages[other, 7 - way, label] = value
+    return change

@@ -1,0 +1,163 @@
+"""Proposes surfaces for each pixel, from peaks that stand out of the background in windows of four sizes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scotopic.pipelines.lidar.background import MODEL_ERROR, Background, flank_factor
+from scotopic.pipelines.lidar.correlation import (
+    Correlation,
+    correlate,
+    excess_evidence,
+    new_correlation,
+    parabola_peak,
+    release,
+)
+from scotopic.pipelines.lidar.histograms import Histograms
+from scotopic.pipelines.lidar.kernel import (
+    Doubles,
+    Floats,
+    Integers,
+    clear,
+    first_maximum,
+    kernel,
+    subroutine,
+)
+from scotopic.pipelines.lidar.pulse import Pulse
+
+SAME_SURFACE_SIGMAS = 2.0
+_WINDOWS = ((1, 1), (3, 2), (6, 3), (12, 6))
+"""Side and stride, in pixels."""
+_EVIDENCE_MARGIN = 2.0
+_MIN_ROOT_EXCESS = 1.0
+
+
+class Candidates(NamedTuple):
+    """Arrays of (pixel, slot), of which each pixel uses its first `counts[pixel]`."""
+
+    counts: Integers
+    positions: Doubles
+    photons: Doubles
+    scores: Doubles
+    """Higher is better: first the rank among proposals, then the log likelihood ratio in that pixel."""
+
+
+class _Reference(NamedTuple):
+    """What the correlation of pure background looks like."""
+
+    widths: Floats
+    """Times these, scores scatter as Poisson counts do."""
+    roots: Floats
+    """Square roots of those counts, for a background of one photon."""
+    excess: Floats
+    """Work space."""
+
+
+def no_candidates(pixel_count: int, slots: int) -> Candidates:
+    return Candidates(np.zeros(pixel_count, np.int64), *np.zeros((3, pixel_count, slots)))
+
+
+def search_windows(histograms: Histograms, pulse: Pulse, background: Background, slots: int) -> Candidates:
+    padded = np.pad(background.shape, (pulse.centre, len(pulse.taps) - 1 - pulse.centre))
+    mean, variance = np.correlate(padded, pulse.taps), np.correlate(padded, pulse.taps**2)
+    reference = _Reference(*np.array([mean / variance, mean / np.sqrt(variance), 0 * mean], np.float32))
+    threshold = float(np.log(histograms.bin_count / pulse.sigma_bins + 20)) + _EVIDENCE_MARGIN
+    found = no_candidates(histograms.pixel_count, slots)
+    work = new_correlation(histograms, pulse, _WINDOWS[-1][0] ** 2)
+    for side, stride in _WINDOWS:
+        _search(
+            histograms, pulse, pulse.width_bins, background, reference, side, stride, threshold, work, found
+        )
+    return found
+
+
+@kernel
+def _search(
+    histograms: Histograms,
+    pulse: Pulse,
+    width_bins: float,
+    background: Background,
+    reference: _Reference,
+    side: int,
+    stride: int,
+    threshold: float,
+    work: Correlation,
+    found: Candidates,
+) -> None:
+    rows, columns, sigma = histograms.rows, histograms.columns, pulse.sigma_bins
+    for top in range(0, max(rows - side, 0) + stride, stride):
+        for left in range(0, max(columns - side, 0) + stride, stride):
+            bottom, right = min(top + side, rows), min(left + side, columns)
+            size, level = 0, 0.0
+            for row in range(top, bottom):
+                for pixel in range(row * columns + left, row * columns + right):
+                    if background.usable[pixel]:
+                        work.members[size] = pixel
+                        size += 1
+                        level += background.levels[pixel]
+            span_count = correlate(histograms, pulse, size, work)
+            _stabilise(work, span_count, reference, level)
+            for _ in range(found.positions.shape[1] - 1):
+                peak = _take_peak(reference.excess, work.spans[:span_count], int(2.5 * sigma) + 1)
+                if peak < 0:
+                    break
+                width = reference.widths[peak]
+                expected = level * reference.roots[peak] ** 2
+                expected *= flank_factor(histograms, background, work.members[:size], peak, sigma)
+                observed = work.scores[peak] * width
+                evidence = excess_evidence(observed, expected) / (1 + MODEL_ERROR**2 * expected)
+                if evidence < threshold or not sigma <= peak + 0.5 <= histograms.bin_count - sigma:
+                    continue
+                position = parabola_peak(work.scores, peak)
+                photons = (observed - expected) / width * width_bins / size
+                for row in range(top, bottom):
+                    for pixel in range(row * columns + left, row * columns + right):
+                        _offer(found, pixel, position, photons, evidence / size**0.75, sigma)
+            for span in range(span_count):
+                clear(reference.excess[work.spans[span, 0] : work.spans[span, 1]])
+            release(work, span_count)
+
+
+@subroutine
+def _stabilise(work: Correlation, span_count: int, reference: _Reference, level: float) -> None:
+    """Square roots give the noise one size all along the backscatter, so that peaks can be compared."""
+    root_level = np.float32(np.sqrt(level))
+    for span in range(span_count):
+        first, stop = work.spans[span, 0], work.spans[span, 1]
+        scores, excess = work.scores[first:stop], reference.excess[first:stop]
+        widths, roots = reference.widths[first:stop], reference.roots[first:stop]
+        for index in range(len(scores)):
+            value = np.sqrt(scores[index] * widths[index]) - root_level * roots[index]
+            excess[index] = value if value > 0 else np.float32(0)
+
+
+@subroutine
+def _take_peak(excess: Floats, spans: Integers, reach: int) -> int:
+    """The highest peak, which is then erased, or -1 if none is worth a test."""
+    peak, height = -1, _MIN_ROOT_EXCESS
+    for span in range(len(spans)):
+        index = spans[span, 0] + first_maximum(excess[spans[span, 0] : spans[span, 1]])
+        if excess[index] > height:
+            peak, height = index, excess[index]
+    if peak >= 0:
+        clear(excess[max(peak - reach, 0) : peak + reach + 1])
+    return peak
+
+
+@subroutine
+def _offer(found: Candidates, pixel: int, position: float, photons: float, rank: float, sigma: float) -> None:
+    """Keep the proposal if it outranks one of the same surface, or else finds a free or a weaker slot."""
+    count, target, is_known = found.counts[pixel], 0, False
+    for slot in range(count):
+        if abs(found.positions[pixel, slot] - position) < SAME_SURFACE_SIGMAS * sigma:
+            target, is_known = slot, True
+            break
+        if found.scores[pixel, slot] < found.scores[pixel, target]:
+            target = slot
+    if not is_known and count < found.positions.shape[1]:
+        target = count
+        found.counts[pixel] += 1
+    if rank > found.scores[pixel, target]:
+        found.positions[pixel, target] = position
+        found.photons[pixel, target] = photons
+        found.scores[pixel, target] = rank

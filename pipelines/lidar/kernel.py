@@ -1,0 +1,67 @@
+"""How this bench's inner loops are compiled, and the array types that they take."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    # Reference counting would cost more than the work on a short histogram. Callers supply all arrays.
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a loop that Python calls. It cannot allocate, and it checks no index."""
+    return cast(_Function, njit(cache=True, **_OPTIONS)(function))
+
+
+def subroutine(function: _Function) -> _Function:
+    """Compile a function that only kernels call. It is cached as part of them."""
+    return cast(_Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+@subroutine
+def first_maximum(values: Floats) -> int:
+    """`argmax` of values that are not negative. As integers they keep their order, and the loops vectorise."""
+    bits = values.view(np.int32)
+    top = np.int32(0)
+    for index in range(len(bits)):
+        top = max(top, bits[index])
+    for start in range(0, len(bits), 32):
+        piece = bits[start : start + 32]
+        found = False
+        for index in range(len(piece)):
+            found |= piece[index] == top
+        if found:
+            for index in range(len(piece)):
+                if piece[index] == top:
+                    return start + index
+    return 0
+
+
+@subroutine
+def total(values: Floats) -> float:
+    result = np.float32(0)
+    for index in range(len(values)):
+        result += values[index]
+    return float(result)
+
+
+@subroutine
+def clear(values: Floats) -> None:
+    for index in range(len(values)):
+        values[index] = 0

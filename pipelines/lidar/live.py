@@ -1,0 +1,146 @@
+"""The LiDAR pipeline: a sliding window over raw SPAD frames, reconstructed at the end of every cycle."""
+
+import math
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from scotopic.config.errors import InputError, RigError
+from scotopic.config.frames import Output, PhotonList, RawBlock, Result
+from scotopic.config.lidar import calibration
+from scotopic.config.lidar.devices import Pf32Settings
+from scotopic.config.lidar.pipeline import LidarPipelineSettings
+from scotopic.config.lidar.sequence import LidarSequenceSettings
+from scotopic.config.lidar.timing import CAMERA, FRAME_SHAPE, STREAM, FrameTiming
+from scotopic.config.rig import Rig
+from scotopic.pipelines.lidar.code_counts import count_codes
+from scotopic.pipelines.lidar.live_results import ResultMaker
+from scotopic.pipelines.lidar.window import SlidingWindow, Tally
+from scotopic.pipelines.pipeline import Pipeline
+
+_READING_ONLY = {
+    "gate_start_ps",
+    "gate_stop_ps",
+    "refractive_index",
+    "pulse_fwhm_ps",
+    "sync_offset_ps",
+    "settling",
+}
+"""These say how to read the codes and change none of them, so a window can span a change."""
+
+
+class LidarPipeline(Pipeline[LidarPipelineSettings]):
+    def __init__(self, settings: LidarPipelineSettings, rig: Rig) -> None:
+        super().__init__(settings, rig)
+        self._window = SlidingWindow()
+        self._unpublished = Tally()
+        if not isinstance(rig.sequence, LidarSequenceSettings):
+            raise RigError(f'the pipeline "lidar" needs bench = "lidar", not "{rig.bench}"')
+        camera = rig.device(CAMERA, Pf32Settings)
+        self._planned = camera.frame_time_us, rig.sequence.frames_per_cycle
+        self._maker = ResultMaker(settings, rig.sequence, camera.bin_width_ps)
+        self.reset()
+
+    def warm_up(self) -> None:
+        frames = np.zeros((1, *FRAME_SHAPE), np.uint16)
+        count_codes(frames, self._unpublished.counts)
+        count_codes(PhotonList(FRAME_SHAPE, np.zeros(1, np.uint32), np.empty(0, np.uint32)), Tally().counts)
+        self._maker.warm_up()
+
+    def history_cycles(self) -> int | None:
+        if self._learns_skew:
+            return None
+        frame_time_us, frames_per_cycle = self._planned
+        cube_cycles = math.ceil(self._cube_frames(frame_time_us) / frames_per_cycle)
+        return max(self.settings.window_cycles, cube_cycles) - 1
+
+    def reset(self) -> None:
+        self._window.restart()
+        self._unpublished.clear()
+        self._maker.reset()
+        self._timing: FrameTiming | None = None
+        self._cycle = 0
+        self._finished_cycle = -1
+        self._stop_frame = 0
+        self._cubes: deque[Output] = deque(maxlen=4)
+        self._due_cube: Output | None = None
+
+    def attach(self, name: str, asset: Output) -> None:
+        if name.startswith(calibration.PREFIX) and name.removeprefix(calibration.PREFIX) in calibration.NAMES:
+            self._maker.attach(name.removeprefix(calibration.PREFIX), asset)
+
+    def configure(self, settings: LidarPipelineSettings) -> bool:
+        changed, self.settings, self._maker.settings = settings != self.settings, settings, settings
+        self._window.forget_before(self._finished_cycle + 1 - settings.window_cycles)
+        self._due_cube = None
+        return changed and self._window.total.frames > 0
+
+    def accumulate(self, block: RawBlock) -> bool:
+        if (block.device, block.stream) == (CAMERA, STREAM):
+            if block.cycle != self._cycle and self._window.current.frames:
+                self._finish_cycle()  # Its last block was lost.
+            self._stop_frame = block.first_frame + block.frame_count
+            if block.frame_count:
+                self._add_frames(block)
+        self._cycle = block.cycle
+        if not block.ends_cycle or self._timing is None:
+            return False
+        self._finish_cycle()
+        self._due_cube = self._cubes.popleft() if self._cubes else None
+        return True
+
+    def reconstruct(self) -> Result:
+        if self._timing is None:
+            raise InputError("no SPAD frames have come yet, so there is nothing to reconstruct")
+        result = self._maker.result(self._window.total, self._timing)
+        if not self._window.total.frames:
+            result = replace(result, first_frame=self._stop_frame, stop_frame=self._stop_frame)
+        if self._due_cube:
+            result = replace(result, outputs={**result.outputs, "pixel_histograms": self._due_cube})
+        return result
+
+    def _add_frames(self, block: RawBlock) -> None:
+        if block.data.shape[1:] != FRAME_SHAPE:
+            raise InputError(f"frames of {block.data.shape[1:]} pixels are not a PF32's {FRAME_SHAPE}")
+        timing = FrameTiming.from_meta(block.meta)
+        if self._timing and timing != self._timing and _exposure(timing) != _exposure(self._timing):
+            self._keep_for_cube(self._window.current)
+            self._queue_cube()
+            self._window.restart()
+            self._maker.camera.self_timing.restart()
+        self._timing = timing
+        if not timing.settling:
+            self._window.current.add_block(block, timing.mode)
+
+    def _finish_cycle(self) -> None:
+        cycle = self._window.current
+        if self._timing and cycle.frames:
+            if self._learns_skew and self._timing.mode == "tcspc":
+                self._maker.camera.self_timing.learn(cycle, self._timing)
+            self._keep_for_cube(cycle)
+            interval = self._cube_frames(self._timing.frame_time_us)
+            if cycle.stop_frame // interval > self._unpublished.first_frame // interval:
+                self._queue_cube()
+        self._window.finish_cycle(self._cycle, self.settings.window_cycles)
+        self._finished_cycle = self._cycle
+
+    @property
+    def _learns_skew(self) -> bool:
+        return self.settings.learn_skew and calibration.SKEW_PS not in self._maker.camera.calibrations
+
+    def _cube_frames(self, frame_time_us: float) -> int:
+        return max(1, round(self.settings.pixel_histograms_s * 1e6 / frame_time_us))
+
+    def _keep_for_cube(self, tally: Tally) -> None:
+        if self.settings.pixel_histograms_s and self._timing and self._timing.mode == "tcspc":
+            self._unpublished.add(tally)
+
+    def _queue_cube(self) -> None:
+        if self._timing and self._unpublished.frames:
+            self._cubes.append(self._maker.pixel_histograms(self._unpublished, self._timing))
+            self._unpublished.clear()
+
+
+def _exposure(timing: FrameTiming) -> dict[str, object]:
+    return timing.model_dump(exclude=_READING_ONLY)

@@ -1,0 +1,144 @@
+"""Makes the live outputs from a tally of raw frames."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scotopic.config.frames import Meta, Output, Result
+from scotopic.config.lidar import calibration
+from scotopic.config.lidar.pipeline import LidarPipelineSettings
+from scotopic.config.lidar.sequence import LidarSequenceSettings
+from scotopic.config.lidar.timing import FRAME_SHAPE, TDC_CODES, FrameTiming
+from scotopic.pipelines.lidar import methods, pile_up
+from scotopic.pipelines.lidar.alignment import aligned_cube, warm_up_alignment
+from scotopic.pipelines.lidar.camera import Camera
+from scotopic.pipelines.lidar.histograms import full_histograms
+from scotopic.pipelines.lidar.kernel import Doubles
+from scotopic.pipelines.lidar.knn import Classifier
+from scotopic.pipelines.lidar.pulse import Pulse
+from scotopic.pipelines.lidar.references import References
+from scotopic.pipelines.lidar.window import Tally
+
+_MAX_PHOTONS_PER_PULSE = 0.05
+_MAX_FIRING_SHARE = 0.95
+_NOTICEABLE_PHOTONS_PER_PULSE = 0.02
+
+
+class ResultMaker:
+    def __init__(
+        self, settings: LidarPipelineSettings, sequence: LidarSequenceSettings, bin_width_ps: float
+    ) -> None:
+        self.settings = settings
+        self.camera = Camera()
+        self._references = References(settings, sequence)
+        self._planned = bin_width_ps, sequence.pulse_fwhm_ps
+
+    def warm_up(self) -> None:
+        warm_up_alignment()
+        methods.warm_up(self.settings.method)
+        self._train_ahead()
+
+    def reset(self) -> None:
+        self.camera = Camera()
+        self._references.forget_calibrations()
+
+    def attach(self, name: str, asset: Output) -> None:
+        self.camera.attach(name, asset)
+        if name in (calibration.KNN_REFERENCE, calibration.KNN_LABELS):
+            self._references.forget_calibrations()
+            if {calibration.KNN_REFERENCE, calibration.KNN_LABELS} <= self.camera.calibrations.keys():
+                self._train_ahead()
+
+    def pixel_histograms(self, tally: Tally, timing: FrameTiming) -> Output:
+        cube = aligned_cube(tally.counts, timing, self.camera.pixel_timing(timing))
+        frames = {"frames": tally.frames, "first_frame": tally.first_frame, "stop_frame": tally.stop_frame}
+        return Output(cube, "photons", {**_time_axis(timing), **frames, "axes": ["row", "column", "bin"]})
+
+    def result(self, tally: Tally, timing: FrameTiming) -> Result:
+        frames = max(tally.frames, 1)
+        exposure_s = frames * timing.frame_time_us * 1e-6
+        detections = tally.counts.sum(axis=1, dtype=np.uint32).astype(np.float64)
+        meta = {
+            "method": self.settings.method,
+            "frames": tally.frames,
+            "count_rate_hz": float(detections.sum() / exposure_s),
+        }
+        if timing.mode == "counting":
+            dark = self.camera.per_pixel(calibration.DARK_RATE_HZ) * exposure_s
+            image = np.maximum(detections - dark, 0).astype(np.float32).reshape(FRAME_SHAPE)
+            notice = "the camera is in counting mode, which gives intensity and no depth"
+            result = Result({"intensity": Output(image, "photons")}, 0, 0, notice=notice)
+        else:
+            result = self._depth_result(tally, timing, detections, frames)
+        return replace(
+            result, first_frame=tally.first_frame, stop_frame=tally.stop_frame, meta={**meta, **result.meta}
+        )
+
+    def _depth_result(self, tally: Tally, timing: FrameTiming, detections: Doubles, frames: int) -> Result:
+        settings = self.settings
+        cube = aligned_cube(tally.counts, timing, self.camera.pixel_timing(timing))
+        first, stop = settings.gate_bins or (0, timing.gate_bins)
+        gate_misses = first >= timing.gate_bins
+        if gate_misses:
+            first, stop = 0, timing.gate_bins
+        histograms = full_histograms(cube[:, :, first:stop])
+        histograms = histograms._replace(origin=first + timing.gate_start_ps / timing.bin_width_ps)
+        hot_counts = self.camera.hot_counts(histograms, detections, frames * timing.frame_time_us * 1e-6)
+        usable = hot_counts == 0
+
+        pulses_per_frame = timing.frame_time_us * 1e6 / timing.laser_period_ps
+        armed = pile_up.armed_pulses(detections, frames, pulses_per_frame)
+        ranked = np.sort(detections * usable)
+        busy = ranked[len(ranked) * 95 // 100]
+        photons_per_pulse = float(pile_up.photons_per_frame(busy, frames) / pulses_per_frame)
+        pulse = self.camera.pulse(timing.bin_width_ps, settings.pulse_fwhm_ps, timing.pulse_fwhm_ps)
+        found = methods.reconstruct(
+            histograms,
+            pulse,
+            settings.method,
+            surfaces=settings.surfaces,
+            hot_counts=hot_counts,
+            armed_pulses=armed if photons_per_pulse > _NOTICEABLE_PHOTONS_PER_PULSE else None,
+            classifier=self._classifier(pulse, timing.bin_width_ps),
+            neighbours=settings.knn_neighbours,
+        )
+        # A pixel that has fired is blind for the rest of its frame.
+        blindness = np.where(usable, frames * pulses_per_frame / armed, 1).reshape(FRAME_SHAPE)
+        index = settings.refractive_index or timing.refractive_index
+        outputs = replace(found, photons=found.photons * blindness).outputs(timing.bin_width_ps, index)
+        summed = usable.astype(np.float32) @ cube.reshape(len(usable), -1)
+        outputs["histogram"] = Output(summed, "photons", {**_time_axis(timing), "refractive_index": index})
+
+        notices = {
+            "gate_bins lies past the sequence's gate, so all of that is searched": gate_misses,
+            "pile-up is too high for true ranges; lower the laser's intensity or the frame time": (
+                photons_per_pulse > _MAX_PHOTONS_PER_PULSE or busy > _MAX_FIRING_SHARE * frames
+            ),
+            "frames hold values that are no TDC code; set frames to sum to 1": tally.counts[
+                :, TDC_CODES
+            ].any(),
+        }
+        meta = {
+            "firing_share": float(detections.mean() / frames),
+            "pile_up": photons_per_pulse,
+            "hot_pixels": int(np.count_nonzero(hot_counts)),
+            "skew": self.camera.skew_source,
+        }
+        return Result(
+            outputs, 0, 0, notice="; ".join(text for text, due in notices.items() if due), meta=meta
+        )
+
+    def _train_ahead(self) -> None:
+        bin_width_ps, fwhm_ps = self._planned
+        self._classifier(self.camera.pulse(bin_width_ps, self.settings.pulse_fwhm_ps, fwhm_ps), bin_width_ps)
+
+    def _classifier(self, pulse: Pulse, bin_width_ps: float) -> Classifier | None:
+        if "knn" not in self.settings.method:
+            return None
+        neighbours = self.settings.knn_neighbours
+        return self._references.classifier(self.camera.calibrations, pulse, bin_width_ps, neighbours)
+
+
+def _time_axis(timing: FrameTiming) -> Meta:
+    """Bin `b` is centred on the time of flight `start_ps + b * bin_width_ps`."""
+    return {"start_ps": timing.gate_start_ps, "bin_width_ps": timing.bin_width_ps}

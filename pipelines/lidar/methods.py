@@ -1,0 +1,91 @@
+"""Runs any LiDAR method on histograms: the one entry for files, recordings and the live stream."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.config.errors import InputError
+from scotopic.config.lidar.pipeline import DEFAULT_METHOD, Method
+from scotopic.pipelines.lidar import knn
+from scotopic.pipelines.lidar.histograms import Histograms, full_histograms
+from scotopic.pipelines.lidar.hot_pixels import hot_pixel_counts
+from scotopic.pipelines.lidar.kernel import Doubles
+from scotopic.pipelines.lidar.matched_filter import strongest_peaks
+from scotopic.pipelines.lidar.pooled import pooled_likelihood
+from scotopic.pipelines.lidar.pulse import Pulse, gaussian_pulse
+from scotopic.pipelines.lidar.surfaces import Surfaces
+
+MAX_SEARCHED_BINS = 1 << 22
+# Bins far finer than the pulse add work and no precision, so they are merged down to these widths of it.
+_FINEST_SIGMA_BINS = 64.0
+_MODEL_SIGMA_BINS = 1.6
+
+
+def reconstruct(
+    histograms: Histograms,
+    pulse: Pulse,
+    method: Method = DEFAULT_METHOD,
+    *,
+    surfaces: int = 1,
+    hot_counts: Doubles | None = None,
+    armed_pulses: Doubles | None = None,
+    classifier: knn.Classifier | None = None,
+    neighbours: int | None = None,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Surfaces:
+    """Find up to `surfaces` in each pixel; the cross-correlation methods find one.
+
+    `hot_counts` is above zero on hot pixels, row by row, and by default comes from the data. The KNN methods
+    use `classifier`, or else train on the data itself and let `neighbours` vote. Given the laser pulses that
+    each pixel was armed for, `pooled-likelihood` corrects pile-up.
+    """
+    histograms, pulse = _at_working_resolution(histograms, pulse)
+    if hot_counts is None:
+        hot_counts = hot_pixel_counts(histograms)
+    usable = hot_counts == 0
+    labels = knn.classify(histograms, pulse, usable, classifier, neighbours) if "knn" in method else None
+    if method.endswith("xcorr"):
+        summed = np.zeros(histograms.pixel_count, np.uint8) if method == "sum-xcorr" else labels
+        found = strongest_peaks(histograms, pulse, usable, summed)[:, None]
+    else:
+        factor = max(1, int(pulse.sigma_bins / _MODEL_SIGMA_BINS))
+        histograms, pulse = histograms.rebinned(factor), pulse.rebinned(factor)
+        found = pooled_likelihood(histograms, pulse, hot_counts, surfaces, armed_pulses)
+    position, photons, confidence = found.reshape(3, -1, *histograms.shape)
+    return Surfaces(
+        histograms.origin + histograms.step * position,
+        photons,
+        confidence,
+        None if labels is None else labels.reshape(histograms.shape),
+    )
+
+
+def train_classifier(
+    reference: Histograms,
+    pulse: Pulse,
+    label_image: NDArray[Any] | None = None,
+    neighbours: int | None = None,
+) -> knn.Classifier:
+    """Learn from a reference capture on the same time axis as the data, as `knn.train` describes."""
+    reference, pulse = _at_working_resolution(reference, pulse)
+    return knn.train(reference, pulse, hot_pixel_counts(reference) == 0, label_image, neighbours)
+
+
+def warm_up(method: Method) -> None:
+    """Compile, or load from the cache, every kernel that `method` uses."""
+    cube = np.ones((3, 3, 32), np.float32)
+    cube[:, :, 16] = 30
+    reconstruct(full_histograms(cube), gaussian_pulse(3.0), method)
+
+
+def _at_working_resolution(histograms: Histograms, pulse: Pulse) -> tuple[Histograms, Pulse]:
+    factor = math.ceil(pulse.sigma_bins / _FINEST_SIGMA_BINS)
+    if histograms.bin_count > MAX_SEARCHED_BINS * factor:
+        raise InputError(
+            f"the times span {histograms.bin_count:,} bins, over the limit of {MAX_SEARCHED_BINS * factor:,} "
+            "for this pulse; set a gate, or fold times from the start of the capture by the laser period"
+        )
+    return histograms.rebinned(factor), pulse.rebinned(factor)
