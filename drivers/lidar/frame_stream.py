@@ -31,20 +31,23 @@ class Run:
 
 
 class FrameStream:
-    """The library tells neither a frame's time nor how many frames wait, so both follow from the frame rate."""
+    """The library tells neither a frame's time nor how many wait, so both follow from the frame rate."""
 
     def __init__(self, camera: Pf32) -> None:
         self._camera = camera
         self._buffer = camera.new_buffer(MAX_READ_FRAMES)
         self.next_frame = 0
+        self._changed_at_s: float | None = None
         camera.start()
         self._restart()
 
     def read(self, max_frames: int) -> Iterator[Run]:
         """The next few milliseconds of frames, cut where some were lost."""
-        if self._camera.changed_at_s > self._started_s:
+        if self._changed_at_s is None and self._camera.changed_at_s > self._started_s:
+            self._changed_at_s = self._camera.changed_at_s
+        if self._changed_at_s is not None:
             # The vendor purges after new settings. The frames from before them are collected first.
-            waiting = int((self._camera.changed_at_s - self._exposed_s) / self._frame_time_s)
+            waiting = int((self._changed_at_s - self._exposed_s) / self._frame_time_s)
             if waiting > 0:
                 max_frames = min(max_frames, waiting)
             else:
@@ -64,9 +67,12 @@ class FrameStream:
 
     def _restart(self) -> None:
         self._frame_time_s = self._camera.frame_time_s
+        self._changed_at_s = None
         self._started_s = time.perf_counter()
         counters = self._camera.read(self._buffer[:_JUNK_FRAMES], purge=True)
         self._exposed_s = time.perf_counter()
+        self.lateness_s = max(self._exposed_s - self._started_s - _JUNK_FRAMES * self._frame_time_s, 0)
+        """How much earlier than stated a frame may have been exposed."""
         self._counter = np.uint32(0) if counters is None else counters[-1]
 
     def _read(self, frames: NDArray[np.uint16]) -> NDArray[np.uint32]:

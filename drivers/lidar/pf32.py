@@ -188,17 +188,19 @@ class Pf32(Device[Pf32Settings]):
 
     def _wait_until_ready(self) -> None:
         deadline_s = time.monotonic() + self.settings.connect_timeout_s
+        overdue = False
         while (status := self._call("getLinkStatus")) != _READY:
             if status == _FAILED:
                 raise camera_error(
                     "the camera's firmware did not load", "Set `firmware` to the full path of its bitfile."
                 )
-            if time.monotonic() > deadline_s:
+            if overdue:
                 raise camera_error(
                     f"no PF32 became ready within {self.settings.connect_timeout_s:g} s",
                     "Check its USB cable and its power, and close any other program that uses it.",
                 )
             time.sleep(0.02)
+            overdue = time.monotonic() > deadline_s
 
     def _set_up(self) -> None:
         layout = tuple(self._call(f"get{size}") for size in ("Height", "Width", "NoOfTDCCodes", "BitMode"))

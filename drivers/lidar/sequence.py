@@ -1,7 +1,7 @@
 """Streams the PF32's frames in blocks, cycle after cycle."""
 
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from scotopic.drivers.sequence import Sequence, Session
 
 _CHECK_INTERVAL_S = 0.25
 _SETTLING_S = 0.03
-"""Covers the devices' response to a change, and the doubt about when a frame was exposed."""
+"""Covers the devices' response to a change, and the frames' way over USB."""
 _DEADLINE_S = 3.0
 _BLANK_S = 2.0
 _LOSS_REASON = "the camera's frame counter jumped: its buffer overflowed or the USB link dropped frames"
@@ -58,7 +58,7 @@ class _Acquisition:
         return settings
 
     def blocks(self) -> Iterator[RawBlock]:
-        stream = self._start()
+        stream = self._stream = self._start()
         self._cycle_stop = self._settings.frames_per_cycle
         while True:
             self._session.expect(CAMERA, "reading frames", _DEADLINE_S)
@@ -70,8 +70,7 @@ class _Acquisition:
 
     def _start(self) -> FrameStream:
         self._session.apply_changes()
-        self._session.expect("delayer", "confirming its delay", _DEADLINE_S)
-        self._delayer.check()
+        self._ask_delayer(self._delayer.check)
         self._read_timing()
         self._session.expect(CAMERA, "looking for the sync", 2 * _DEADLINE_S)
         while not self._sync.is_steady():
@@ -86,10 +85,13 @@ class _Acquisition:
             return
         changed = self._session.rig
         if (changed.devices, changed.scene) != (rig.devices, rig.scene):
-            self._settled_s = time.perf_counter() + _SETTLING_S
+            self._unsettle()
         if (changed.devices, changed.sequence) != (rig.devices, rig.sequence):
             self._read_timing()
             self._check()
+
+    def _unsettle(self) -> None:
+        self._settled_s = time.perf_counter() + _SETTLING_S + self._stream.lateness_s
 
     def _read_timing(self) -> None:
         camera, laser, delayer = self._camera.readback(), self._laser.readback(), self._delayer.readback()
@@ -124,12 +126,20 @@ class _Acquisition:
         self._session.expect(CAMERA, "measuring the sync", _DEADLINE_S)
         steady = self._sync.is_steady()
         if not (steady and self._sync_is_steady):
-            self._settled_s = time.perf_counter() + _SETTLING_S
+            self._unsettle()
         self._sync_is_steady = steady
         if steady:
-            self._session.expect("delayer", "confirming its delay", _DEADLINE_S)
-            self._delayer.poll()
+            self._ask_delayer(self._delayer.poll)
         self._next_check_s = time.perf_counter() + _CHECK_INTERVAL_S * steady
+
+    def _ask_delayer(self, question: Callable[[], None]) -> None:
+        within_s = _DEADLINE_S + 4 * self._delayer.settings.reply_timeout_s
+        self._session.expect("delayer", "confirming its delay", within_s)
+        try:
+            question()
+        except DeviceError as error:
+            error.device = "delayer"
+            raise
 
     def _cut(self, run: Run) -> Iterator[RawBlock]:
         """Blocks that stay within cycles. Empty ones end the cycles whose last frames were lost."""

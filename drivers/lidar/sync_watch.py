@@ -52,5 +52,5 @@ class SyncWatch:
             )
         raise camera_error(
             f"the camera's sync runs at {measured_hz:,} Hz instead of {expected_hz:,.0f} Hz",
-            "Check the delayer's `threshold_mv`, `pulse_width_ns` and `divider`, and the cables' termination.",
+            "Check the delayer's `threshold_mv`, `pulse_width_ns` and `divider`, and the cables.",
         )

@@ -9,7 +9,7 @@ Prototype = tuple[Any, ...]
 
 
 class EmulatedLibrary:
-    """Each attribute is a bare address with no types, as in `ctypes.CDLL`, so the caller must declare them."""
+    """Each attribute is a bare address with no types, as in `ctypes.CDLL`, so the caller declares them."""
 
     def __init__(self, functions: Mapping[str, tuple[Callable[..., Any], Prototype]]) -> None:
         self._callbacks = {

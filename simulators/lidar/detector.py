@@ -13,9 +13,11 @@ from scotopic.simulators.lidar import water
 from scotopic.simulators.lidar.objects import RAYS, Floats
 from scotopic.simulators.lidar.photon_kernels import (
     CODE_STEPS,
+    MAX_PILE_UP,
     SHAPE_POINTS,
     SOURCES,
     TABLE_SIZE,
+    Singles,
     draw_codes,
     draw_counts,
 )
@@ -39,9 +41,10 @@ class _Light:
     """The arguments of `draw_codes` that change with the scene."""
 
     per_frame: Floats
-    sources: NDArray[np.float32]
-    shapes: NDArray[np.float32]
-    tdc: Floats
+    shares: Singles
+    sources: Singles
+    shapes: Singles
+    pixels: Floats
 
 
 class Detector:
@@ -63,8 +66,7 @@ class Detector:
         settings = self._scene.settings
         power = max(laser.intensity_percent - _LASING_THRESHOLD_PERCENT, 0) / 50 * laser.unlocked
         per_pulse = _DETECTIONS_PER_PULSE * settings.brightness * power * (settings.target != "capped")
-        pulses = frame_time_s * laser.rate_hz
-        self._scene.detections_per_frame[()] = per_pulse * pulses
+        self._scene.detections_per_frame[()] = per_pulse * laser.rate_hz * frame_time_s
         divider = int(stops.divider) if stops else 1
         light = _light(settings, self._scene.pose, per_pulse, laser.rate_hz, frame_time_s, divider)
         seed = self._rng.integers(2**64, dtype=np.uint64)
@@ -74,9 +76,9 @@ class Detector:
             return
         drift_ps = _DRIFT_PS * math.sin(2 * math.pi * self._elapsed_s / _DRIFT_PERIOD_S)
         stop_ps = stops.delay_ps + settings.sync_offset_ps + drift_ps
+        tables = light.shares, light.sources, light.shapes, self._jitter_ps, light.pixels, self._uneven_codes
         draw_codes(
-            *(frames, seed, self._waits, light.per_frame, light.sources, light.shapes, self._jitter_ps),
-            *(light.tdc, self._uneven_codes, stop_ps, 1e12 / laser.rate_hz, divider, pulses / divider),
+            frames, seed, self._waits, light.per_frame, *tables, stop_ps, 1e12 / laser.rate_hz, divider
         )
 
     def scramble(self, words: NDArray[np.uint16]) -> None:
@@ -104,23 +106,25 @@ def _light(
         [laser_light * (sensor.efficiency * per_pulse * rate_hz), steady_hz[None] + 1e-9]
     )
     cumulative_hz = np.cumsum(rates_hz.reshape(SOURCES, PIXELS), axis=0)
+    shares = (cumulative_hz / cumulative_hz[-1]).T.astype(np.float32).ravel()
 
-    sources = np.zeros((PIXELS, 4, SOURCES), np.float32)
+    sources = np.zeros((PIXELS, SOURCES, 3), np.float32)
     first_scatter = len(echoes.strength)
-    sources[:, 0] = (cumulative_hz / cumulative_hz[-1]).T
-    sources[:, 1, :first_scatter] = echoes.range_m.reshape(-1, PIXELS).T * water.ROUND_TRIP_PS_PER_M
-    sources[:, 2] = _SHAPE_OF_SOURCE
+    sources[:, :first_scatter, 0] = echoes.range_m.reshape(-1, PIXELS).T * water.ROUND_TRIP_PS_PER_M
+    sources[..., 1] = np.multiply(_SHAPE_OF_SOURCE, SHAPE_POINTS)
     hidden = 1 - in_front / max(gathered[-1], 1e-300)
-    sources[:, 3, first_scatter : first_scatter + RAYS] = hidden.reshape(RAYS, PIXELS).T.clip(0, 1)
+    sources[:, first_scatter : first_scatter + RAYS, 2] = hidden.reshape(RAYS, PIXELS).T.clip(0, 1)
 
-    per_sync = np.minimum(cumulative_hz[-1] * divider / rate_hz, 16)
+    per_sync = np.minimum(cumulative_hz[-1] * divider / rate_hz, MAX_PILE_UP)
     codes_per_ps = 1 / (BIN_WIDTH_PS * sensor.tdc_gain.ravel())
-    tdc = np.stack([codes_per_ps, sensor.skew_codes.ravel() + 0.5, per_sync / np.expm1(per_sync)], axis=1)
-    return _Light(cumulative_hz[-1] * frame_time_s, sources, shapes, tdc)
+    pixels = np.stack(
+        [codes_per_ps, sensor.skew_codes.ravel() + 0.5, per_sync, per_sync / np.expm1(per_sync)], 1
+    )
+    return _Light(cumulative_hz[-1] * frame_time_s, shares, sources.reshape(-1, 3), shapes.ravel(), pixels)
 
 
 @lru_cache(maxsize=2)
-def _shapes(attenuation_per_m: float, rate_hz: float) -> tuple[NDArray[np.float32], Floats]:
+def _shapes(attenuation_per_m: float, rate_hz: float) -> tuple[Singles, Floats]:
     """Each kind of source's delays, and the backscatter gathered up to each of `_RANGES_M`."""
     middles_m = (_RANGES_M[1:] + _RANGES_M[:-1]) / 2
     gathered = np.append(

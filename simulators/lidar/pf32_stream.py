@@ -43,7 +43,7 @@ class FrameSource:
         return 1 - duty if self._emulator.has_fault("inverted-sync") else duty
 
     def read(self, frames: NDArray[np.uint16], capacity: int) -> NDArray[np.uint32]:
-        """Block until `frames` is full, and return each one's counter. The oldest beyond `capacity` are lost."""
+        """Block until `frames` is full, and return their counters. A backlog past `capacity` is lost."""
         frame_time_s = self._camera.at(self._next_start_s)[0].frame_time_s
         self._skip(max(int((time.perf_counter() - self._next_start_s) / frame_time_s) - capacity, 0))
         counts = np.empty(len(frames), np.uint32)

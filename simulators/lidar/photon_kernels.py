@@ -4,16 +4,20 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from scotopic.simulators.lidar.objects import Floats
+
 SOURCES = 16
 SHAPE_POINTS = 1024
 TABLE_SIZE = 4096
-CODE_STEPS = 64
+CODE_STEPS = 512
+MAX_PILE_UP = 16
+
+Singles = NDArray[np.float32]
 
 _U = np.uint64
 _STRIDE = _U(0x9E3779B97F4A7C15)
 _CHUNK_FRAMES = 192
 """Frames that stay in a core's cache while every pixel writes to them."""
-_MAX_PILE_UP = 16.0
 
 # The mean of a unit exponential within each of 4096 equally likely intervals.
 _survival = np.arange(TABLE_SIZE, 0, -1) / TABLE_SIZE
@@ -38,8 +42,55 @@ def _entry(bits: np.uint64, shift: int) -> np.uint64:
     return (bits >> _U(shift)) & _U(TABLE_SIZE - 1)
 
 
+@njit(inline="always")
+def _list_firings(
+    firings: NDArray[np.uint32], state: np.uint64, waits: Floats, per_frame: Floats, frames: int
+) -> int:
+    """Write `frame << 16 | pixel` for each pixel that fires, jumping over the frames in which it does not."""
+    count = 0
+    for pixel in range(len(waits)):
+        frames_per_wait = 1 / per_frame[pixel]
+        gap, frame = waits[pixel] * frames_per_wait, 0
+        while gap < frames - frame:
+            frame += int(gap)
+            firings[_U(count)] = frame << 16 | pixel
+            count += 1
+            frame += 1
+            state += _STRIDE
+            gap = _WAITS[_entry(_mix(state), 0)] * frames_per_wait
+        waits[pixel] = (gap - (frames - frame)) * per_frame[pixel]
+    return count
+
+
+@njit(inline="always")
+def _pick_source(bits: np.uint64, shares: Singles, pixel: np.uint64) -> np.uint64:
+    """A binary search with no branches."""
+    pick, source = _uniform(bits, 0), pixel * _U(SOURCES)
+    source += _U(8) * _U(pick >= shares[source + _U(7)])
+    source += _U(4) * _U(pick >= shares[source + _U(3)])
+    source += _U(2) * _U(pick >= shares[source + _U(1)])
+    return source + _U(pick >= shares[source])
+
+
+@njit(inline="always")
+def _flight_ps(bits: np.uint64, source: np.uint64, sources: Singles, shapes: Singles) -> np.float32:
+    cut = sources[source, 2]
+    position = np.sqrt(cut + (np.float32(1) - cut) * _uniform(bits, 24)) * np.float32(SHAPE_POINTS - 1.001)
+    point = np.int32(position)
+    index = _U(np.uint32(point + np.int32(sources[source, 1])))
+    delay_ps = shapes[index] + (shapes[index + _U(1)] - shapes[index]) * (position - np.float32(point))
+    return np.float32(sources[source, 0] + delay_ps)
+
+
+@njit(inline="always")
+def _until_stop_ps(bits: np.uint64, early_ps: float, period_ps: float, divider: int) -> float:
+    early_ps -= period_ps * np.floor(early_ps * (1 / period_ps))
+    return early_ps + period_ps * int(_uniform(_mix(bits), 0) * divider) if divider > 1 else early_ps
+
+
 @njit(
-    "void(u2[:,::1], u8, f8[::1], f8[::1], f4[:,:,::1], f4[:,::1], f4[::1], f8[:,::1], u2[::1], f8, f8, i8, f8)",
+    "void(u2[:,::1], u8, f8[::1], f8[::1], f4[::1], f4[:,::1], f4[::1], f4[::1], f8[:,::1], u2[::1], "
+    "f8, f8, i8)",
     cache=True,
     nogil=True,
     fastmath=True,
@@ -48,85 +99,82 @@ def _entry(bits: np.uint64, shift: int) -> np.uint64:
 def draw_codes(
     frames: NDArray[np.uint16],
     state: np.uint64,
-    waits: NDArray[np.float64],
-    per_frame: NDArray[np.float64],
-    sources: NDArray[np.float32],
-    shapes: NDArray[np.float32],
-    jitter_ps: NDArray[np.float32],
-    tdc: NDArray[np.float64],
+    waits: Floats,
+    per_frame: Floats,
+    shares: Singles,
+    sources: Singles,
+    shapes: Singles,
+    jitter_ps: Singles,
+    pixels: Floats,
     uneven_codes: NDArray[np.uint16],
     stop_ps: float,
     period_ps: float,
     divider: int,
-    syncs_per_frame: float,
 ) -> None:
     """Fill the first columns of `frames` with each pixel's first photon.
 
-    `waits` is the light that each pixel still needs to fire, and is updated. `sources[pixel]` has four rows:
-    cumulative share, time of flight, row of `shapes` to add to it, and the share cut from that shape's end.
-    A shape gives a delay by the square root of the share still to come, which resolves its tail.
+    `waits` is the light that each pixel still needs to fire, and is updated. A pixel has 16 sources of light,
+    with cumulative `shares`. A row of `sources` is a time of flight, where in `shapes` its further delay
+    starts, and the share cut from that shape's end. A shape is indexed by the square root of the share still
+    to come, which resolves its tail. A row of `pixels` is codes per picosecond, the code at zero, the mean
+    photons in a sync period, and the chance that the first period with a photon has only one.
+
+    Several short loops run faster than one long one, because the processor overlaps more photons.
     """
-    per_period = 1 / period_ps
+    firings = np.empty(_CHUNK_FRAMES * len(waits), np.uint32)
+    picked, flights_ps = np.empty_like(firings), np.empty(len(firings), np.float32)
+    draws = np.empty(len(firings), np.uint64)
     slow_sync = period_ps * divider > 1e8
     for start in range(0, len(frames), _CHUNK_FRAMES):
-        stop = min(start + _CHUNK_FRAMES, len(frames))
-        for frame in range(start, stop):
-            frames[frame] = 0
-        for pixel in range(len(waits)):
-            frames_per_wait = 1 / per_frame[pixel]
-            per_sync = min(per_frame[pixel] / syncs_per_frame, _MAX_PILE_UP)
-            alone = tdc[pixel, 2]
-            gap = waits[pixel] * frames_per_wait
-            frame = start
-            while gap < stop - frame:
-                frame += int(gap)
+        chunk = frames[start : start + _CHUNK_FRAMES]
+        chunk.reshape(-1)[:] = 0
+        count = _list_firings(firings, state, waits, per_frame, len(chunk))
+        for index in range(count):
+            draws[index] = _mix(state + _U(count + index + 1) * _STRIDE)
+        state += _U(2 * count) * _STRIDE
+        for index in range(count):
+            picked[index] = _pick_source(draws[index], shares, _U(firings[index] & 0xFFFF))
+        for index in range(count):
+            bits = draws[index]
+            flights_ps[index] = (
+                _flight_ps(bits, _U(picked[index]), sources, shapes) + jitter_ps[_entry(bits, 48)]
+            )
+        for index in range(count):
+            pixel = _U(firings[index] & 0xFFFF)
+            interval_ps = _until_stop_ps(draws[index], stop_ps - flights_ps[index], period_ps, divider)
+            state += _STRIDE
+            noise = _mix(state)
+            # Pile-up: of the photons in one sync period, the earliest starts the TDC.
+            photons, chance = 1, pixels[pixel, 3]
+            crowd = _uniform(noise, 0) - chance
+            while crowd > 0 and photons < 2 * MAX_PILE_UP:
+                photons += 1
+                chance *= pixels[pixel, 2] / photons
+                crowd -= chance
                 state += _STRIDE
-                noise = _mix(state)
-                gap = _WAITS[_entry(noise, 0)] * frames_per_wait
-                # Of the photons in the first sync period that has any, the earliest starts the TDC.
-                crowd, chance, photons, interval_ps = _uniform(noise, 12), alone, 1, 0.0
-                while True:
-                    state += _STRIDE
-                    bits = _mix(state)
-                    pick, source = _uniform(bits, 0), np.int32(0)
-                    for other in range(SOURCES):
-                        source = np.int32(source + np.int32(pick >= sources[pixel, 0, other]))
-                    cut, shape = sources[pixel, 3, _U(source)], _U(int(sources[pixel, 2, _U(source)]))
-                    position = np.sqrt(cut + (1.0 - cut) * _uniform(bits, 24)) * (SHAPE_POINTS - 1.000001)
-                    point = int(position)
-                    low, high = shapes[shape, _U(point)], shapes[shape, _U(point + 1)]
-                    flight_ps = sources[pixel, 1, _U(source)] + low + (high - low) * (position - point)
-                    early_ps = stop_ps - flight_ps - jitter_ps[_entry(bits, 48)]
-                    early_ps -= period_ps * np.floor(early_ps * per_period)
-                    if divider > 1:
-                        early_ps += period_ps * int(_uniform(_mix(bits), 0) * divider)
-                    interval_ps = max(interval_ps, early_ps)
-                    crowd -= chance
-                    if crowd <= 0 or photons > 2 * _MAX_PILE_UP:
-                        break
-                    photons += 1
-                    chance *= per_sync / photons
-                exact = interval_ps * tdc[pixel, 0] + tdc[pixel, 1]
-                if exact >= 1024:
-                    wraps = np.floor(exact / 1024)
-                    exact += min(np.sqrt(wraps), 20) * jitter_ps[_entry(noise, 36)] * tdc[pixel, 0] / 2
-                step = int(max(exact, 0.0) * CODE_STEPS)
-                code = (step // CODE_STEPS & 1016) + int(uneven_codes[_U(step & (8 * CODE_STEPS - 1))])
-                if slow_sync and _entry(noise, 48) < 0.9 * TABLE_SIZE:
-                    code &= 1016
-                if code < 8 and _entry(noise, 48) >= 0.002 * TABLE_SIZE:
-                    code = 8 if code == 7 else 0
-                frames[_U(frame), _U(pixel)] = code
-                frame += 1
-            waits[pixel] = (gap - (stop - frame)) * per_frame[pixel]
+                bits = _mix(state)
+                flight_ps = _flight_ps(bits, _pick_source(bits, shares, pixel), sources, shapes)
+                early_ps = stop_ps - flight_ps - jitter_ps[_entry(bits, 48)]
+                interval_ps = max(interval_ps, _until_stop_ps(bits, early_ps, period_ps, divider))
+            exact = interval_ps * pixels[pixel, 0] + pixels[pixel, 1]
+            if exact >= 1024:
+                growth = min(np.sqrt(np.floor(exact / 1024)), 20) / 2
+                exact += growth * jitter_ps[_entry(noise, 24)] * pixels[pixel, 0]
+            step = int(max(exact, 0.0) * CODE_STEPS)
+            code = (step // CODE_STEPS & 1016) + int(uneven_codes[_U(step & (8 * CODE_STEPS - 1))])
+            if slow_sync and _entry(noise, 36) < 0.9 * TABLE_SIZE:
+                code &= 1016
+            if code < 8 and _entry(noise, 48) >= 0.002 * TABLE_SIZE:
+                code = 8 if code == 7 else 0
+            chunk[_U(firings[index] >> 16), pixel] = code
 
 
 @njit("void(u2[:,::1], u8, f8[::1], f8[::1], f8)", cache=True, nogil=True, error_model="numpy")
 def draw_counts(
     frames: NDArray[np.uint16],
     state: np.uint64,
-    waits: NDArray[np.float64],
-    per_frame: NDArray[np.float64],
+    waits: Floats,
+    per_frame: Floats,
     dead_frames: float,
 ) -> None:
     """Count photons in 7 bits, with a dead time after each and at the start of a frame."""

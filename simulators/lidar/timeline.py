@@ -1,4 +1,4 @@
-"""A device's recent states with their times, so that a frame read late shows what held when it was exposed."""
+"""A device's recent states with their times, so that a frame read late shows what held as it was exposed."""
 
 import math
 import time

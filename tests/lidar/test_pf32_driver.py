@@ -1,0 +1,135 @@
+import ctypes
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scotopic.config.errors import DeviceError
+from scotopic.config.frames import PhotonList
+from scotopic.daemon.driver_factory import make_driver
+from scotopic.drivers.lidar.pf32 import Pf32
+from scotopic.drivers.lidar.photon_packing import PhotonPacker
+from scotopic.simulators import make_emulator
+from scotopic.testing import local_bench
+
+
+@pytest.fixture
+def bench():
+    with local_bench("sim-lidar", {"spad.frame_time_us": 100.0, "sequence.frames_per_cycle": 200}) as bench:
+        yield bench
+
+
+def unopened(bench, **changes):
+    return Pf32(
+        bench.rig.devices["spad"].model_copy(update=changes), make_emulator(bench.world, "spad").connect()
+    )
+
+
+def test_no_bias_dac_is_touched_and_the_emulator_would_notice(bench):
+    emulator = make_emulator(bench.world, "spad")
+    list(bench.blocks(1))
+    bench.set({"spad.mode": "counting"})
+    list(bench.blocks(1))
+    bench.device("spad").close()
+    assert not emulator.bias_was_touched()
+
+    library = emulator.connect()
+    construct, status, set_dac = library.PF32_construct, library.getLinkStatus, library.setDAC
+    construct.restype, status.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    set_dac.argtypes = [ctypes.c_void_p, ctypes.c_int, ctypes.c_int]
+    handle = construct()
+    while status(handle) != 2:
+        time.sleep(0.01)
+    set_dac(handle, 0, 3700)
+    assert emulator.bias_was_touched()
+
+
+@pytest.mark.parametrize("variant", ["old-sdk", "half-region", "swapped-markers"])
+def test_copes_with_cameras_that_differ(bench, variant):
+    bench.world.inject("spad", variant)
+    frames = np.concatenate([block.dense() for block in bench.blocks(1)])
+    assert frames.shape == (200, 32, 32)
+    assert frames.any(axis=(0, 2)).all()
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("8-bit-firmware", "16-bit"), ("footers-locked", "require_footers")]
+)
+def test_refuses_a_camera_that_it_cannot_trust(bench, fault, words):
+    bench.world.inject("spad", fault)
+    with pytest.raises(DeviceError, match=words):
+        bench.device("spad")
+    bench.world.repair()
+    bench.device("spad").check()
+
+
+def test_names_a_missing_firmware_or_library(bench, tmp_path):
+    with pytest.raises(DeviceError, match="firmware did not load"):
+        unopened(bench, firmware=tmp_path / "none.bit").open()
+    with pytest.raises(DeviceError, match=r"cannot load .*none"):
+        Pf32(bench.rig.devices["spad"].model_copy(update={"library": tmp_path / "none"})).open()
+
+
+def test_a_second_opener_does_not_disturb_the_first(bench):
+    camera = bench.device("spad")
+    with pytest.raises(DeviceError, match="other program"):
+        unopened(bench, connect_timeout_s=0.1).open()
+    camera.check()
+
+
+def test_reports_the_frame_time_that_the_camera_took(bench):
+    with closing(unopened(bench, frame_time_us=4.444, sync_threshold_mv=900)) as camera:
+        camera.open()
+        assert 1e6 / camera.readback()["frame_time_us"] == pytest.approx(225_000)
+        assert camera.readback()["buffer_frames"] > 225_000
+
+
+def test_the_wire_in_workaround_unmasks_pixels(bench):
+    bench.world.inject("spad", "masked-pixels")
+    for unmask in (False, True):
+        with closing(unopened(bench, unmask_pixels=unmask, mode="counting")) as camera:
+            camera.open()
+            camera.start()
+            frames = camera.new_buffer(10)
+            camera.read(frames, purge=True)
+            assert frames[3:, :1024].any() == unmask
+
+
+@pytest.mark.parametrize("device", ["spad", "laser"])
+def test_a_hung_library_blocks_its_caller_until_repaired(bench, device):
+    with closing(make_driver(bench.rig, device, bench.world)) as driver:
+        driver.open()
+        bench.world.inject(device, "hung")
+        caller = threading.Thread(target=driver.check)
+        caller.start()
+        caller.join(0.2)
+        was_blocked = caller.is_alive()
+        bench.world.repair()
+        caller.join(60)
+    assert was_blocked
+    assert not caller.is_alive()
+
+
+@given(st.integers(0, 6), st.floats(0, 1), st.sampled_from([1024, 1032]), st.integers(0, 99))
+def test_packing_is_lossless_and_never_larger(count, occupancy, words, seed):
+    rng = np.random.default_rng(seed)
+    buffer = (rng.integers(1, 1024, (count, words)) * (rng.random((count, words)) < occupancy)).astype(
+        np.uint16
+    )
+    buffer[:, 1024:] = 0x2222
+    expected = buffer[:, :1024].reshape(-1, 32, 32).copy()
+    packed = PhotonPacker(6).pack(buffer)
+    buffer[:] = 0
+    if isinstance(packed, PhotonList):
+        assert packed.events.nbytes + packed.frame_ends.nbytes <= expected.nbytes
+        packed = packed.dense()
+    np.testing.assert_array_equal(packed, expected)
+
+
+def test_a_value_outside_the_code_range_is_refused():
+    with pytest.raises(DeviceError, match="corrupt"):
+        PhotonPacker(1).pack(np.full((1, 1032), 1024, np.uint16))
