@@ -1,1 +1,8 @@
-"""What outside programs import."""
+"""What outside programs import. It needs only pyzmq, numpy and pydantic."""
+
+from scotopic.client.connection import NoDaemonError
+from scotopic.client.control import Client, RefusedError
+from scotopic.client.subscriber import Subscriber
+from scotopic.client.wire import Message
+
+__all__ = ["Client", "Message", "NoDaemonError", "RefusedError", "Subscriber"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
@@ -66,6 +67,15 @@ class Rig:
         yield from ((f"pipelines.{name}", table) for name, table in self.pipelines.items())
         yield "recording", self.recording
         yield "daemon", self.daemon
+
+    def files(self) -> dict[str, Path]:
+        """The data files that the sequence and the pipelines name, by dotted key."""
+        return {
+            f"{key}.{field}": value
+            for key, table in self.tables()
+            for field, value in table
+            if isinstance(value, Path) and key.startswith(("sequence", "pipelines."))
+        }
 
     def to_document(self) -> dict[str, Any]:
         """The resolved rig as JSON values, with every default filled in. `parse_rig` reads it back."""

@@ -47,6 +47,11 @@ class DeviceSettings(Settings):
     driver: str
     """Name of the driver."""
 
+    def hardware_id(self) -> str:
+        """Text that is equal for two rigs that name the same instrument, and differs otherwise."""
+        addresses = ("port", "resource", "serial_number", "device_name", "grpc_address")
+        return repr([self.driver, *(getattr(self, field, None) or None for field in addresses)])
+
 
 class PipelineSettings(Settings):
     """A `[pipelines.NAME]` table."""

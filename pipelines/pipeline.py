@@ -30,6 +30,10 @@ class Pipeline(ABC, Generic[SettingsT]):
         """Shipped models in use, for the recording. Files named in the settings are attached anyway."""
         return []
 
+    def history_cycles(self) -> int | None:
+        """How many earlier cycles a result can depend on, for splitting a recording. None means all."""
+        return None
+
     @abstractmethod
     def reset(self) -> None:
         """Forget every frame and asset of the previous session."""

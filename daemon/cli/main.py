@@ -7,6 +7,25 @@ import typer
 
 from scotopic.config.errors import ScotopicError
 from scotopic.config.plugins import load_plugin, plugin_names
+from scotopic.daemon.cli import control, demo, export, network, reprocess, run
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "serve": run.serve,
+    "start": control.start,
+    "stop": control.stop,
+    "status": control.status,
+    "set": control.set_settings,
+    "watch": control.watch,
+    "arm": control.arm,
+    "disarm": control.disarm,
+    "run": run.run,
+    "replay": run.replay,
+    "export": export.export,
+    "reprocess": reprocess.reprocess,
+    "keys": network.keys,
+    "worker": network.worker,
+}
 
 
 def _group(summary: str) -> typer.Typer:
@@ -21,6 +40,8 @@ def _group(summary: str) -> typer.Typer:
 
 def build_app() -> typer.Typer:
     app = _group("Acquire and reconstruct on low-light imaging benches.")
+    for name, command in _COMMANDS.items():
+        app.command(name)(command)
     reconstruct = _group("Reconstruct from a file.")
     app.add_typer(reconstruct, name="reconstruct")
     for parent, group in ((reconstruct, "reconstruct_commands"), (app, "commands")):

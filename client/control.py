@@ -1,0 +1,156 @@
+"""Starts, stops and adjusts a daemon's sessions."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from scotopic.client.connection import DEFAULT_PORT, LOOPBACK, Daemon, NoDaemonError, PortOffset, new_socket
+from scotopic.client.stream import message_output
+from scotopic.client.subscriber import Subscriber
+from scotopic.client.wire import Message, decode, encode_header
+from scotopic.config.errors import ScotopicError
+from scotopic.config.frames import Output
+
+Json = dict[str, Any]
+
+# The daemon bounds these itself: opening devices, compiling kernels, draining queues.
+_SLOW_COMMAND_S = 600.0
+
+
+class RefusedError(ScotopicError):
+    """The daemon answered with an error."""
+
+
+class Client:
+    """Control of one daemon. It holds no connection between calls, so threads may share it."""
+
+    def __init__(
+        self,
+        port: int = DEFAULT_PORT,
+        host: str = LOOPBACK,
+        key_file: Path | str | None = None,
+        timeout_s: float = 5.0,
+    ) -> None:
+        self.daemon = Daemon.at(port, host, key_file)
+        self._key_file = key_file
+        self._timeout_s = timeout_s
+
+    def status(self) -> Json:
+        """State, rates, loss, device health and the summary of the last session."""
+        return self._ask("status")
+
+    def rig(self) -> Json:
+        """The resolved rig in force."""
+        rig: Json = self._ask("rig")["rig"]
+        return rig
+
+    def start(
+        self,
+        *,
+        cycles: int | None = None,
+        duration_s: float | None = None,
+        arm: bool | None = None,
+        record: bool | str | None = None,
+        notes: str = "",
+    ) -> str:
+        """Start a session and return its id.
+
+        It ends after `cycles` windows, sweeps or scans, after `duration_s`, or at `stop`. A real laser stays
+        locked unless `arm` is true. `record` may name a file in the daemon's data folder; real hardware
+        records unless it is false.
+        """
+        limits = {"cycles": cycles, "duration_s": duration_s}
+        return str(
+            self._ask("start", _SLOW_COMMAND_S, **limits, arm=arm, record=record, notes=notes)["session"]
+        )
+
+    def stop(self) -> Json | None:
+        """End the session, if there is one, and return the summary of the last one."""
+        summary: Json | None = self._ask("stop", _SLOW_COMMAND_S)["summary"]
+        return summary
+
+    def set(self, changes: Mapping[str, Any]) -> Json:
+        """Change live settings by dotted key. `applied` is false while the bench has yet to take them."""
+        return self._ask("set", _SLOW_COMMAND_S, changes=dict(changes))
+
+    def arm(self) -> None:
+        """Let the lasers emit for the rest of the running session."""
+        self._ask("arm", _SLOW_COMMAND_S)
+
+    def disarm(self) -> None:
+        """Lock the lasers. The session goes on."""
+        self._ask("disarm", _SLOW_COMMAND_S)
+
+    def events(self, first_seq: int = 0) -> list[Json]:
+        """Headers of the recent events, from `first_seq` on."""
+        return list(self._ask("events", first_seq=first_seq)["events"])
+
+    def asset(self, name: str) -> Output:
+        """A pattern set or calibration that the session's frames refer to."""
+        return message_output(decode(self._exchange({"command": "asset", "name": name}, 60.0)[1]))
+
+    def wait(self, timeout_s: float = 3600.0) -> Json:
+        """Wait until no session is running, and return the summary of the last one."""
+        deadline_s = time.monotonic() + timeout_s
+        while (left_s := deadline_s - time.monotonic()) > 0:
+            reply = self._ask("wait", 2 + self._timeout_s, timeout_s=min(left_s, 2.0))
+            if not reply["running"]:
+                return dict(reply["summary"] or {})
+        raise NoDaemonError(f"the session was still running after {timeout_s:g} s")
+
+    def subscribe(self, *topics: str, latest_only: bool = False, timeout_s: float = 60.0) -> Subscriber:
+        """Listen to this daemon. See `Subscriber`."""
+        port, host = self.daemon.port, self.daemon.host
+        return Subscriber(
+            *topics,
+            port=port,
+            host=host,
+            key_file=self._key_file,
+            latest_only=latest_only,
+            timeout_s=timeout_s,
+        )
+
+    def acquire(self, cycles: int = 1, *, timeout_s: float = 600.0, **start: Any) -> dict[str, Message]:
+        """Run one session and return its last final message on each result and truth topic.
+
+        The `end` event is under "event". Other arguments go to `start`. A session that does not complete
+        raises `RefusedError`.
+        """
+        last: dict[str, Message] = {}
+        with self.subscribe("result/", "truth/", "event", timeout_s=timeout_s) as subscriber:
+            session = self.start(cycles=cycles, **start)
+            for message in subscriber.session(session):
+                if message.header["final"]:
+                    last[message.topic] = message
+        end = last["event"].header
+        if end["outcome"] != "completed" or end["faults"]:
+            raise RefusedError("; ".join([end["message"], *end["faults"]]))
+        return last
+
+    def _ask(self, command: str, reply_within_s: float = 0.0, **arguments: Any) -> Json:
+        return self._exchange({"command": command, **arguments}, reply_within_s)[0]
+
+    def _exchange(self, request: Json, reply_within_s: float) -> tuple[Json, list[bytes]]:
+        with new_socket(zmq.REQ, self.daemon.key) as socket:
+            # Queue nothing for an absent daemon: a `start` must not fire when one appears later.
+            socket.immediate = True
+            socket.connect(self.daemon.address(PortOffset.CONTROL))
+            if not socket.poll(int(self._timeout_s * 1000), zmq.POLLOUT):
+                raise self.daemon.absent(self._timeout_s)
+            socket.send(encode_header(request))
+            deadline_s = time.monotonic() + reply_within_s
+            while not socket.poll(int(self._timeout_s * 1000)):
+                if time.monotonic() > deadline_s:
+                    raise self.daemon.absent(max(reply_within_s, self._timeout_s))
+                self.status()  # Raises if the daemon has gone meanwhile.
+            text, *buffers = socket.recv_multipart()
+        reply: Json = json.loads(text)
+        if not reply.pop("ok"):
+            raise RefusedError(reply["error"])
+        return reply, buffers

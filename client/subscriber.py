@@ -1,0 +1,174 @@
+"""Iterates over a daemon's published messages as numpy arrays."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import zmq
+
+from scotopic.client.connection import (
+    DEFAULT_PORT,
+    LOOPBACK,
+    Daemon,
+    NoDaemonError,
+    PortOffset,
+    Socket,
+    new_socket,
+)
+from scotopic.client.wire import Message, decode
+
+_CONNECT_S = 5.0
+_QUEUE_MESSAGES = {PortOffset.RAW: 32, PortOffset.RESULTS: 256}
+_MAX_WAITING_EVENTS = 1000
+# Raw frames have a socket of their own, so the last of them can trail the `end` event.
+_TRAILING_S = 2.0
+
+
+class Subscriber:
+    """Messages whose topics start with one of `topics`, by default results and events.
+
+    Each message says in `missed` how many of its topic did not arrive before it, and `self.missed` adds them
+    up. With `latest_only`, a slow reader gets the newest message of each topic, and every event. Waiting
+    longer than `timeout_s` raises `NoDaemonError`. The connection outlives a restart of the daemon.
+    """
+
+    def __init__(
+        self,
+        *topics: str,
+        port: int = DEFAULT_PORT,
+        host: str = LOOPBACK,
+        key_file: Path | str | None = None,
+        latest_only: bool = False,
+        timeout_s: float = 60.0,
+    ) -> None:
+        self.missed: Counter[str] = Counter()
+        self._topics = topics or ("result/", "event")
+        self._timeout_s = timeout_s
+        self._next_seq: dict[str, int] = {}
+        self._sockets: list[Socket] = []
+        self._poller = zmq.Poller()
+        self._newest: dict[object, Message] = {}
+        self._arrival = threading.Condition()
+        self._closing = False
+        self._reader: threading.Thread | None = None
+        daemon = Daemon.at(port, host, key_file)
+        self._connect(daemon, PortOffset.RESULTS)
+        if any("raw/".startswith(topic[:4]) for topic in self._topics):
+            self._connect(daemon, PortOffset.RAW)
+        if latest_only:
+            self._reader = threading.Thread(target=self._keep_newest, daemon=True)
+            self._reader.start()
+
+    def _connect(self, daemon: Daemon, offset: PortOffset) -> None:
+        socket = new_socket(zmq.SUB, daemon.key)
+        self._sockets.append(socket)
+        self._poller.register(socket, zmq.POLLIN)
+        socket.rcvhwm = _QUEUE_MESSAGES[offset]
+        for topic in (*self._topics, "event"):
+            socket.subscribe(topic)
+        # Return only once connected, so that a session started next is seen from its first frame.
+        with socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED) as monitor:
+            socket.connect(daemon.address(offset))
+            connected = monitor.poll(int(_CONNECT_S * 1000))
+            socket.disable_monitor()
+        if not connected:
+            self.close()
+            raise daemon.absent(_CONNECT_S)
+
+    def receive(self, timeout_s: float | None = None) -> Message | None:
+        """The next message, or None if there is none in time."""
+        deadline_s = time.monotonic() + (self._timeout_s if timeout_s is None else timeout_s)
+        while message := self._take(max(0.0, deadline_s - time.monotonic())):
+            if message.topic.startswith(self._topics):
+                return message
+        return None
+
+    def __iter__(self) -> Iterator[Message]:
+        while True:
+            yield self._required(self.receive())
+
+    def session(self, session: str | None = None) -> Iterator[Message]:
+        """The messages of one session, by default the next one heard of, until it ends.
+
+        Afterwards `missed` also counts messages that went missing at the very end.
+        """
+        while True:
+            message = self._required(self._take(self._timeout_s))
+            header = message.header
+            session = session or header["session"]
+            if session is None or header["session"] != session:
+                continue
+            if message.topic == "event" and header["type"] == "end":
+                break
+            if message.topic.startswith(self._topics):
+                yield message
+        published = {
+            topic: seq for topic, seq in header["next_seq"].items() if topic.startswith(self._topics)
+        }
+        while any(self._next_seq.get(topic, 0) < seq for topic, seq in published.items()):
+            trailing = self.receive(_TRAILING_S)
+            if trailing is None or trailing.header["session"] != session:
+                break
+            yield trailing
+        for topic, seq in published.items():
+            if (unseen := seq - self._next_seq.get(topic, seq)) > 0:
+                self.missed[topic] += unseen
+                self._next_seq[topic] = seq
+        if "event".startswith(self._topics):
+            yield message
+
+    def _required(self, message: Message | None) -> Message:
+        if message is None:
+            raise NoDaemonError(f"no message on {', '.join(self._topics)} for {self._timeout_s:g} s")
+        return message
+
+    def _take(self, timeout_s: float) -> Message | None:
+        if self._reader:
+            with self._arrival:
+                if not self._arrival.wait_for(lambda: self._newest, timeout_s):
+                    return None
+                message = self._newest.pop(next(iter(self._newest)))
+        elif arrived := self._read(timeout_s):
+            message = arrived
+        else:
+            return None
+        seq = message.header["seq"]
+        missed = max(0, seq - self._next_seq.get(message.topic, seq))
+        self._next_seq[message.topic] = seq + 1
+        if missed:
+            self.missed[message.topic] += missed
+        return replace(message, missed=missed)
+
+    def _read(self, timeout_s: float) -> Message | None:
+        for socket, _ in self._poller.poll(int(timeout_s * 1000)):
+            return decode([frame.buffer for frame in socket.recv_multipart(copy=False)])
+        return None
+
+    def _keep_newest(self) -> None:
+        # ZeroMQ drops the newest messages when a queue is full, so the queues must never fill.
+        while not self._closing:
+            if message := self._read(0.1):
+                is_event = message.topic == "event"
+                slot = message.header["seq"] % _MAX_WAITING_EVENTS if is_event else message.topic
+                with self._arrival:
+                    self._newest[slot] = message
+                    self._arrival.notify()
+
+    def close(self) -> None:
+        self._closing = True
+        if self._reader:
+            self._reader.join(_CONNECT_S)
+        for socket in self._sockets:
+            socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()

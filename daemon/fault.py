@@ -1,0 +1,36 @@
+"""A failure as the operator is told it: which part, why, and what to try."""
+
+from __future__ import annotations
+
+import traceback
+from typing import Any
+
+from scotopic.config.errors import DeviceError, ScotopicError
+
+
+class Fault(ScotopicError):  # noqa: N818 - the word that events and docs use
+    def __init__(self, part: str, problem: str, advice: str = "", details: str = "") -> None:
+        super().__init__(f"{part}: {problem.rstrip('.')}. {advice}".strip())
+        self.part = part
+        self.problem = problem
+        self.advice = advice
+        self.details = details
+
+    @classmethod
+    def from_error(cls, part: str, error: BaseException) -> Fault:
+        if isinstance(error, Fault):
+            return error
+        if isinstance(error, DeviceError):
+            return cls(error.device or part, error.problem, error.advice)
+        if isinstance(error, ScotopicError | OSError):
+            return cls(part, str(error))
+        return cls(
+            part,
+            f"unexpected {type(error).__name__}: {error}",
+            "This is a bug; please report it with the traceback from the log.",
+            "".join(traceback.format_exception(error)),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Keyword arguments that make this fault again."""
+        return {"part": self.part, "problem": self.problem, "advice": self.advice, "details": self.details}

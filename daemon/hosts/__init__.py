@@ -1,0 +1,1 @@
+"""The processes that the supervisor runs. Each is a `Host`."""

@@ -1,0 +1,33 @@
+"""Entry of a child process. Its launch description is the first line of standard input."""
+
+import json
+import os
+import pkgutil
+import signal
+import sys
+import threading
+import time
+
+from scotopic.daemon.hosts.host import Host, Launch
+from scotopic.daemon.hosts.lifeline import take_lifeline
+
+
+def main() -> None:
+    lifeline = take_lifeline()
+    launch = Launch.from_json(json.loads(lifeline.readline()))
+    host: Host = pkgutil.resolve_name(sys.argv[1])(launch)
+
+    def outlive_parent_briefly() -> None:
+        lifeline.read()
+        host.leave()
+        time.sleep(host.exit_within_s)
+        os._exit(1)
+
+    threading.Thread(target=outlive_parent_briefly, daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: host.leave())
+    host.run()
+    # A thread may be stuck in a vendor library, and everything that matters has been closed.
+    os._exit(0)
+
+
+main()

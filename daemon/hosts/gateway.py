@@ -1,0 +1,147 @@
+"""The process that numbers results, truth and events, publishes them and passes them to the recorder."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import zmq
+
+from scotopic.client.connection import ClientKey, PortOffset, new_socket
+from scotopic.client.wire import Message, encode, encode_header
+from scotopic.config.errors import ScotopicError
+from scotopic.daemon.hosts.host import Host, Json, Launch
+from scotopic.daemon.latency import Latencies
+from scotopic.daemon.links.feed import Feed
+from scotopic.daemon.links.outlet import Outlet
+
+_LINK_MESSAGES = 32
+_SEND_S = 30.0
+
+
+class GatewayLink:
+    """How another process hands messages to the gateway. Each goes behind a small JSON cover note."""
+
+    def __init__(self, address: str, token: str, key: ClientKey | None = None) -> None:
+        self._token = token
+        self._socket = new_socket(zmq.PUSH, key)
+        self._socket.sndhwm = _LINK_MESSAGES
+        self._socket.sndtimeo = int(_SEND_S * 1000)
+        self._socket.linger = 1000
+        self._socket.connect(address)
+
+    def send(self, message: Message | None, flags: int = 0, **note: Any) -> None:
+        parts = [encode_header({"token": self._token, **note}), *(encode(message) if message else ())]
+        try:
+            self._socket.send_multipart(parts, flags, copy=False)
+        except zmq.Again:
+            raise ScotopicError(f"the gateway took no result for {_SEND_S:g} s") from None
+
+    def offer(self, message: Message) -> None:
+        """Never waits: truth must not hold up acquisition. Its `cycle` shows any that is left out."""
+        with suppress(ScotopicError):
+            self.send(message, zmq.NOBLOCK)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class GatewayHost(Host):
+    def __init__(self, launch: Launch) -> None:
+        super().__init__(launch)
+        self._outlet: Outlet | None = None
+        self._session: str | None = None
+        self._last_event: Json = {}
+        self._results: Counter[str] = Counter()
+        self._latencies: defaultdict[str, Latencies] = defaultdict(Latencies)
+        self._offered = 0
+
+    def do_prepare(self, queue_mb: float, subscriber_queue_mb: float, next_seq: dict[str, int]) -> Json:
+        network = self.launch.network
+        self._outlet = Outlet(network, PortOffset.RESULTS, int(subscriber_queue_mb * 1e6), next_seq)
+        self._feed = Feed(network, None, int(queue_mb * 1e6))
+        self._inbox = new_socket(zmq.PULL)
+        self._inbox.rcvhwm = _LINK_MESSAGES
+        address = network.bind_internal(self._inbox, PortOffset.WORKER_RESULTS)
+        self.watch(self._outlet.socket, self._outlet.read_subscriptions)
+        self.watch(self._feed.socket, self._feed.read_report)
+        self.watch(self._inbox, self._read_inbox)
+        self.cleanup.callback(self._say_goodbye)
+        return {"address": address, "feed": self._feed.address}
+
+    def do_begin(self, session: str) -> None:
+        self._session, self.active, self._offered = session, True, 0
+        self._results.clear()
+        self._latencies.clear()
+        self._feed.begin()
+
+    def do_flush(self) -> Json:
+        """End the recorder's stream. The session's counts are final from here on."""
+        while self._inbox.poll(0):
+            self._read_inbox()
+        self._feed.end()
+        return self.status()
+
+    def do_event(self, header: Json) -> None:
+        assert self._outlet
+        self._last_event = header
+        self.active = self.active and header["type"] != "end"
+        parts = encode(Message("event", header))
+        self._outlet.publish(parts)
+        self._feed.announce(parts)
+
+    def status(self) -> Json:
+        if self._outlet is None:
+            return {}
+        recorded = [sent.total() for sent in self._feed.sent.values()]
+        return {
+            "session": self._session,
+            "next_seq": dict(self._outlet.next_seq),
+            "results": {
+                name: {
+                    "frames": count,
+                    "latency_p50_ms": self._latencies[name].percentile_ms(50),
+                    "latency_p99_ms": self._latencies[name].percentile_ms(99),
+                }
+                for name, count in self._results.items()
+            },
+            "unrecorded_results": self._offered - min(recorded, default=self._offered),
+        }
+
+    def _read_inbox(self) -> None:
+        note_text, *parts = (frame.buffer for frame in self._inbox.recv_multipart(copy=False))
+        note = json.loads(bytes(note_text))
+        if "tally" in note:
+            # It came behind the worker's last result, so that is published by now.
+            self.tell("drained", consumer=note["token"], tally=note["tally"])
+        elif self._publish(parts) and "finishes" in note:
+            self._results[note["finishes"]] += 1
+            self._latencies[note["finishes"]].add(time.time() - note["stamp_s"])
+
+    def _publish(self, parts: Sequence[Any]) -> bool:
+        assert self._outlet
+        topic, header = bytes(parts[0]), json.loads(bytes(parts[1]))
+        if header["session"] != self._session or not topic.startswith((b"result/", b"truth/")):
+            return False
+        numbered = [topic, encode_header(header | {"seq": self._outlet.take_seq(topic.decode())}), parts[2]]
+        self._outlet.publish(numbered)
+        if self._feed.queued_bytes():
+            self._offered += 1
+            self._feed.offer(numbered, 1, 0.0)
+        return True
+
+    def _say_goodbye(self) -> None:
+        """Only a dead supervisor leaves a session open, and subscribers must not wait for it."""
+        assert self._outlet
+        if self.active and self._last_event:
+            message = "supervisor: the process has gone. Start the daemon again."
+            shared = {key: self._last_event[key] for key in ("simulated", "final", "unit")}
+            shared |= {"session": self._session, "time_s": time.time(), "message": message}
+            fault = {"type": "fault", "part": "supervisor", "fatal": True}
+            end = {"type": "end", "outcome": "fault", "faults": [message], "next_seq": self._outlet.next_seq}
+            for fields in (fault, end):
+                self.do_event(shared | fields | {"seq": self._last_event["seq"] + 1})
+        self.unwatch(self._outlet.socket)
+        time.sleep(0.1)

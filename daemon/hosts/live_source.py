@@ -1,0 +1,140 @@
+"""Raw blocks from a rig's devices. This is the `Session` that a sequence sees."""
+
+import time
+from collections import deque
+from collections.abc import Generator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from typing import Any
+
+from scotopic.config.errors import ScotopicError
+from scotopic.config.frames import Meta, Output, RawBlock
+from scotopic.config.overrides import with_changes
+from scotopic.config.plugins import load_plugin
+from scotopic.config.rig import Rig
+from scotopic.config.rig_parser import parse_rig
+from scotopic.daemon.calibration_store import CalibrationStore
+from scotopic.daemon.device_lock import device_lock
+from scotopic.daemon.driver_factory import blaming, make_driver
+from scotopic.daemon.fault import Fault
+from scotopic.daemon.hosts.guardian_proxy import GuardianProxy
+from scotopic.daemon.hosts.host import Json
+from scotopic.daemon.hosts.source import Activity, Sink, Source
+from scotopic.drivers import Sequence
+from scotopic.simulators import Scene, World
+
+_OPEN_S = 120.0
+_COMPILE_S = 600.0
+_DEVICE_CALL_S = 30.0
+_NEXT_BLOCK_S = 10.0
+_CHECK_EVERY_S = 5.0
+
+
+class LiveSource(Source):
+    def __init__(self, sink: Sink, rig: Rig, world: World | None, guardians: Mapping[str, Json]) -> None:
+        super().__init__(sink)
+        self.rig = rig
+        self._world = world
+        self._guardians = guardians
+        self._devices: dict[str, Any] = {}
+        self._identities: Json = {}
+        self._changes: deque[tuple[Meta, Future[Json]]] = deque()
+        self._cleanup = ExitStack()
+        self._checked_s = 0.0
+
+    def open(self) -> None:
+        if self._world:
+            self._world.set_rig(self.rig)
+        for name, settings in self.rig.devices.items():
+            self._note(name, "opening", _OPEN_S)
+            with blaming(name):
+                device: Any
+                if name in self._guardians:
+                    device = GuardianProxy(name, settings, **self._guardians[name])
+                else:
+                    self._cleanup.enter_context(device_lock(self.rig, name, self._world))
+                    device = make_driver(self.rig, name, self._world)
+                self._devices[name] = self._cleanup.enter_context(closing(device))
+                device.open()
+                self._identities[name] = device.identity()
+        self._note("sequence", "preparing", _COMPILE_S)
+        self._sequence: Sequence = load_plugin("sequences", self.rig.bench)(self.rig, self._devices)
+        self._scene: Scene | None = None
+        if self._world and self.rig.scene:
+            self._scene = load_plugin("scenes", self.rig.bench)(self._world)
+        self._checked_s = time.monotonic()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def describe(self) -> Json:
+        return {"devices": self._identities, "settings": self._readback()}
+
+    def blocks(self) -> Generator[RawBlock, None, None]:
+        for name, calibration in CalibrationStore(self.rig.name, simulated=self.rig.simulated).load().items():
+            self.attach(f"calibration/{name}", calibration)
+        self._note("sequence", "starting", _DEVICE_CALL_S)
+        with ExitStack() as session:
+            for name in self._devices.keys() - self._guardians.keys():
+                session.callback(self._call, name, "make_safe")
+            for block in session.enter_context(closing(self._sequence.acquire(self))):
+                if block.ends_cycle and self._scene:
+                    for name, truth in self._scene.truth().items():
+                        self.sink.send_truth(name, truth, block.cycle)
+                yield block
+                progress = self.activity.progress if self.activity else None
+                self.expect(block.device, "acquiring", _NEXT_BLOCK_S, progress)
+
+    def tend(self) -> None:
+        self.apply_changes()
+        if time.monotonic() - self._checked_s > _CHECK_EVERY_S:
+            for name in self._devices.keys() - self._guardians.keys():
+                self._call(name, "check")
+            self._checked_s = time.monotonic()
+
+    def request_change(self, changes: Meta, done: Future[Json]) -> None:
+        self._changes.append((changes, done))
+
+    def apply_changes(self) -> bool:
+        if not self._changes:
+            return False
+        before = self.activity
+        while self._changes:
+            changes, done = self._changes.popleft()
+            wanted = parse_rig(with_changes(self.rig.to_document(), changes))
+            try:
+                self._configure(wanted, self.rig)
+            except ScotopicError as refusal:
+                done.set_exception(Fault.from_error("set", refusal))
+                # If the device cannot go back either, that ends the session.
+                self._configure(self.rig, wanted)
+            else:
+                self.rig = wanted
+                self.sink.send_change(changes, self._readback(), done)
+        self._note(before.part if before else "sequence", "changing settings", _DEVICE_CALL_S)
+        return True
+
+    def warn(self, device: str, message: str) -> None:
+        self.sink.warn(device, message)
+
+    def attach(self, name: str, asset: Output) -> None:
+        self.sink.send_asset(name, asset)
+
+    def _configure(self, wanted: Rig, present: Rig) -> None:
+        if self._world:
+            self._world.set_rig(wanted)
+        for name, settings in wanted.devices.items():
+            if settings != present.devices[name]:
+                self._call(name, "configure", settings)
+
+    def _readback(self) -> Json:
+        return {name: self._call(name, "readback") for name in self._devices}
+
+    def _call(self, device: str, method: str, *arguments: object) -> Any:
+        self._note(device, f"answering {method}", _DEVICE_CALL_S)
+        with blaming(device):
+            return getattr(self._devices[device], method)(*arguments)
+
+    def _note(self, part: str, text: str, within_s: float) -> None:
+        """Set the watchdog for a step that a pending stop must not interrupt."""
+        self.activity = Activity(part, text, within_s, None, time.monotonic())

@@ -1,0 +1,75 @@
+"""What the acquisition process reads from: devices or a recording."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from scotopic.config.frames import Meta, Output, RawBlock
+from scotopic.daemon.hosts.host import Json
+from scotopic.drivers import SessionStopped
+
+
+@dataclass(frozen=True)
+class Activity:
+    part: str
+    text: str
+    within_s: float
+    progress: float | None
+    since_s: float
+
+
+class Sink(Protocol):
+    """The acquisition loop, as the source's thread sees it. Calls take effect in order."""
+
+    def send_asset(self, name: str, asset: Output) -> None: ...
+    def send_truth(self, name: str, truth: Output, cycle: int) -> None: ...
+    def send_change(self, changes: Meta, readback: Meta | None, done: Future[Json]) -> None: ...
+    def warn(self, part: str, message: str) -> None: ...
+
+
+class Source(ABC):
+    """Apart from `activity`, `stopping` and `request_change`, only the source's own thread uses it."""
+
+    lossless = False
+    """Whether it can wait for slow consumers."""
+
+    def __init__(self, sink: Sink) -> None:
+        self.sink = sink
+        self.stopping = threading.Event()
+        self.activity: Activity | None = None
+
+    @abstractmethod
+    def open(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def describe(self) -> Json:
+        """`devices` (identities) and `settings` (read-back values), each by device."""
+
+    @abstractmethod
+    def blocks(self) -> Generator[RawBlock, None, None]:
+        """One session."""
+
+    @abstractmethod
+    def request_change(self, changes: Meta, done: Future[Json]) -> None:
+        """Queue a change that reaches beyond the pipelines."""
+
+    def tend(self) -> None:  # noqa: B027 - a recording needs no care
+        """Called now and then between sessions."""
+
+    def expect(self, device: str, activity: str, within_s: float, progress: float | None = None) -> None:
+        self.activity = Activity(device, activity, within_s, progress, time.monotonic())
+        if self.stopping.is_set():
+            raise SessionStopped
+
+    def wait(self, duration_s: float) -> None:
+        if self.activity:
+            self.activity = replace(self.activity, within_s=self.activity.within_s + duration_s)
+        if self.stopping.wait(duration_s):
+            raise SessionStopped

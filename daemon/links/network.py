@@ -1,0 +1,76 @@
+"""Binds the daemon's sockets: plain on loopback, and with CURVE on any other address."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import zmq
+
+from scotopic.client.connection import LOOPBACK, PortOffset
+from scotopic.daemon.fault import Fault
+from scotopic.daemon.keys import KeyRing
+
+_ROLES_BY_DOMAIN = {"clients": ("watch", "control"), "workers": ("worker",)}
+
+
+@dataclass(frozen=True)
+class Network:
+    port: int
+    listen: str | None = None
+    """A further address of this machine, for other hosts."""
+    remote_workers: bool = False
+
+    def bind_public(self, socket: zmq.Socket[Any], offset: PortOffset, domain: str = "clients") -> None:
+        _refuse_unversioned_peers(socket)
+        self._bind(socket, LOOPBACK, offset)
+        if self.listen:
+            # A listener keeps the options that were set when it was bound, so loopback stays plain.
+            socket.curve_secretkey = KeyRing().server_secret()
+            socket.curve_server = True
+            socket.zap_domain = domain.encode()
+            _start_authenticator()
+            self._bind(socket, self.listen, offset)
+
+    def bind_internal(self, socket: zmq.Socket[Any], worker_offset: PortOffset | None = None) -> str:
+        """Bind a free loopback port and return its address. Remote workers come in at `worker_offset`."""
+        _refuse_unversioned_peers(socket)
+        socket.bind(f"tcp://{LOOPBACK}:*")
+        address = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        if self.remote_workers and worker_offset is not None:
+            self.bind_public(socket, worker_offset, "workers")
+        return address
+
+    def _bind(self, socket: zmq.Socket[Any], host: str, offset: PortOffset) -> None:
+        try:
+            socket.bind(f"tcp://{host}:{self.port + offset}")
+        except zmq.ZMQError as error:
+            advice = (
+                "Stop the program that holds it, perhaps another daemon, or choose another --port."
+                if error.errno == zmq.EADDRINUSE
+                else "Check --port, and that --listen is an address of this machine."
+            )
+            problem = f"cannot listen on {host}:{self.port + offset} ({zmq.strerror(error.errno or 0)})"
+            raise Fault("network", problem, advice) from error
+
+
+def _refuse_unversioned_peers(socket: zmq.Socket[Any]) -> None:
+    # Without a ZAP domain libzmq reads any bytes as ZMTP 1.0, even a web page's POST to localhost.
+    socket.zap_domain = b"loopback"
+
+
+class _KeyCheck:
+    def callback(self, domain: str, key: bytes) -> bool:
+        return KeyRing().role_of(key.decode()) in _ROLES_BY_DOMAIN[domain]
+
+
+@cache
+def _start_authenticator() -> object:
+    from zmq.auth.thread import ThreadAuthenticator
+
+    authenticator = ThreadAuthenticator(zmq.Context.instance())
+    authenticator.start()
+    for domain in _ROLES_BY_DOMAIN:
+        authenticator.configure_curve_callback(domain, _KeyCheck())
+    return authenticator

@@ -1,0 +1,146 @@
+"""The supervisor's handle on one of its processes."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from scotopic.client.wire import encode_header
+from scotopic.daemon.fault import Fault
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Role:
+    title: str
+    host: str
+    silent_s: float
+    """No heartbeat for this long means frozen."""
+    busy_s: float
+    """One step of its loop that takes this long means hung."""
+
+
+GATEWAY = Role("gateway", "gateway:GatewayHost", 5.0, 30.0)
+SCENE = Role("simulator", "scene:SceneHost", 20.0, 30.0)
+GUARDIAN = Role("guardian", "guardian:GuardianHost", 2.0, 8.0)
+ACQUISITION = Role("acquisition", "acquisition:AcquisitionHost", 5.0, 10.0)
+WORKER = Role("worker", "worker:WorkerHost", 5.0, 600.0)
+RECORDER = Role("recorder", "recorder:RecorderHost", 5.0, 30.0)
+
+
+class Child:
+    def __init__(
+        self,
+        name: str,
+        role: Role,
+        token: str,
+        process: subprocess.Popen[bytes] | None,
+        send: Callable[[Sequence[bytes]], object],
+    ) -> None:
+        """A remote worker has no `process`."""
+        self.name, self.role, self.token, self.process = name, role, token, process
+        self.status: Json = {}
+        self.facts: Json = {}
+        """What it answered while being prepared, such as its addresses."""
+        self.ready = False
+        self.fault: Fault | None = None
+        self.heard_s = time.monotonic()
+        self.busy_s = 0.0
+        self._send = send
+        self._identity: bytes | None = None
+        self._unsent: list[list[bytes]] = []
+        self._calls: dict[int, asyncio.Future[Any]] = {}
+        self._call_ids = itertools.count()
+
+    @property
+    def label(self) -> str:
+        return self.name if self.name == self.role.title else f"{self.role.title} {self.name}"
+
+    def connected(self, identity: bytes) -> None:
+        self._identity = identity
+        for parts in self._unsent:
+            self._send([identity, *parts])
+        self._unsent.clear()
+
+    def notify(self, op: str, /, **arguments: Any) -> None:
+        """Send a command that has no reply. If it fails, the process does."""
+        self._command(None, op, (), arguments)
+
+    async def call(
+        self, op: str, timeout_s: float, /, buffers: Sequence[bytes] = (), **arguments: Any
+    ) -> Any:
+        """Run a command and return its result. Raises `Fault`."""
+        if self.fault:
+            raise self.fault
+        call_id = next(self._call_ids)
+        self._calls[call_id] = asyncio.get_running_loop().create_future()
+        self._command(call_id, op, buffers, arguments)
+        try:
+            return await asyncio.wait_for(self._calls[call_id], timeout_s)
+        except TimeoutError:
+            problem = f"did not finish `{op}` within {timeout_s:g} s"
+            raise NoReply(self.label, problem, "Check that the machine is not overloaded.") from None
+        finally:
+            del self._calls[call_id]
+
+    def replied(self, reply: Json) -> None:
+        waiting = self._calls.get(reply["id"])
+        if waiting and not waiting.done():
+            if "fault" in reply:
+                waiting.set_exception(Fault(**reply["fault"]))
+            else:
+                waiting.set_result(reply["result"])
+
+    def diagnose(self) -> Fault | None:
+        """What is wrong with the process, if anything."""
+        advice = "Check the log and the machine's memory and load."
+        if self.process and (code := self.process.poll()) is not None:
+            return Fault(self.label, f"its process ended unexpectedly (exit status {code})", advice)
+        # Imports and compilation hold the interpreter, so a local process is watched once it is ready.
+        if time.monotonic() - self.heard_s > self.role.silent_s * (
+            1 if self.ready else 1e3 if self.process else 6
+        ):
+            if self.process is None:
+                return Fault(self.label, "its link is down", "Check the network and the remote machine.")
+            return Fault(self.label, f"its process was frozen for {self.role.silent_s:g} s", advice)
+        if self.ready and self.busy_s > self.role.busy_s:
+            advice = "Switch the device off and on." if self.role is GUARDIAN else advice
+            return Fault(self.label, f"hung for {self.role.busy_s:g} s", advice)
+        return None
+
+    def dismiss(self, fault: Fault) -> None:
+        """Fail every call with `fault`, and ask the process to clean up and leave."""
+        self.notify("leave")
+        self.fault, self.ready = fault, False
+        for waiting in self._calls.values():
+            if not waiting.done():
+                waiting.set_exception(fault)
+        if self.process and self.process.stdin:
+            self.process.stdin.close()
+
+    async def reap(self, grace_s: float) -> None:
+        """Wait for the process to go, and kill it if it does not."""
+        if self.process is None:
+            return
+        deadline_s = time.monotonic() + grace_s
+        while self.process.poll() is None and time.monotonic() < deadline_s + 5:
+            if time.monotonic() >= deadline_s:
+                self.process.kill()
+            await asyncio.sleep(0.01)
+
+    def _command(self, call_id: int | None, op: str, buffers: Sequence[bytes], arguments: Json) -> None:
+        parts = [encode_header({"id": call_id, "op": op, "arguments": arguments}), *buffers]
+        if self._identity is None:
+            self._unsent.append(parts)
+        elif not self.fault:
+            self._send([self._identity, *parts])
+
+
+class NoReply(Fault):
+    """A command's time was up."""

@@ -1,0 +1,137 @@
+"""Runs a daemon in this process until its work is done or it is told to go."""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from scotopic.config.rig import Rig
+from scotopic.daemon.hosts.lifeline import take_lifeline
+from scotopic.daemon.links.network import Network
+from scotopic.daemon.supervisor.child import Json
+from scotopic.daemon.supervisor.console_keeper import keep_console
+from scotopic.daemon.supervisor.control import ControlServer
+from scotopic.daemon.supervisor.options import DaemonOptions, SessionPlan
+from scotopic.daemon.supervisor.supervisor import Supervisor
+
+_SHOW_EVERY_S = {True: 0.25, False: 1.0}
+_log = logging.getLogger("scotopic")
+
+
+def run_daemon(
+    rig: Rig, options: DaemonOptions, plan: SessionPlan | None, show: Callable[[Json], None]
+) -> Json | None:
+    """Run the one session of `plan`, or with no plan serve until interrupted. Returns the last summary."""
+    # pyzmq needs a selector loop, which is not the default on Windows.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        return runner.run(_run(rig, options, plan, show))
+
+
+async def _run(
+    rig: Rig, options: DaemonOptions, plan: SessionPlan | None, show: Callable[[Json], None]
+) -> Json | None:
+    network = Network(
+        options.port, options.listen, any(settings.remote for settings in rig.pipelines.values())
+    )
+    told_to_go = asyncio.Event()
+    with ExitStack() as cleanup:
+        cleanup.enter_context(_on_signals(told_to_go.set))
+        if options.tethered:
+            _on_end_of_input(told_to_go.set)
+        control = ControlServer(network)
+        cleanup.enter_context(control.socket)
+        supervisor = Supervisor(rig, options, network)
+        cleanup.enter_context(supervisor.bus.socket)
+        if options.metrics_port:
+            from scotopic.daemon.metrics import serving_metrics
+
+            cleanup.enter_context(serving_metrics(options.metrics_port, _from_any_thread(supervisor.status)))
+        chores = [
+            supervisor.bus.listen(),
+            supervisor.bus.watch(),
+            control.serve(supervisor),
+            _show(supervisor, show),
+        ]
+        work = asyncio.create_task(_one_session(supervisor, plan) if plan else _serve(supervisor))
+        tasks = [work, *map(asyncio.create_task, [told_to_go.wait(), *chores])]
+        console = [asyncio.create_task(keep_console(options, supervisor.events))] if options.console else []
+        try:
+            for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                ended.result()
+        finally:
+            supervisor.takes_sessions = False
+            work.cancel()
+            await asyncio.wait([work])
+            await supervisor.stop()
+            await supervisor.crew.hardware_settled()
+            await control.finish()
+            await supervisor.crew.disband()
+            for task in [*tasks, *console]:
+                task.cancel()
+            await asyncio.wait([*tasks, *console])
+        return supervisor.summary
+
+
+async def _one_session(supervisor: Supervisor, plan: SessionPlan) -> None:
+    supervisor.begin(plan)
+    supervisor.takes_sessions = False
+    await supervisor.wait(None)
+
+
+async def _serve(supervisor: Supervisor) -> None:
+    await supervisor.boot()
+    _log.info(
+        "%s is ready on port %d; `scotopic start` begins a session",
+        supervisor.crew.rig.name,
+        supervisor.options.port,
+    )
+    await asyncio.Event().wait()
+
+
+async def _show(supervisor: Supervisor, show: Callable[[Json], None]) -> None:
+    while True:
+        await asyncio.sleep(_SHOW_EVERY_S[supervisor.session is not None])
+        show(supervisor.status())
+
+
+def _from_any_thread(read: Callable[[], Json]) -> Callable[[], Json]:
+    loop = asyncio.get_running_loop()
+
+    async def in_loop() -> Json:
+        return read()
+
+    return lambda: asyncio.run_coroutine_threadsafe(in_loop(), loop).result(timeout=5.0)
+
+
+def _on_end_of_input(action: Callable[[], None]) -> None:
+    loop, lifeline = asyncio.get_running_loop(), take_lifeline()
+
+    def wait() -> None:
+        lifeline.read()
+        with suppress(RuntimeError):  # The loop has closed already.
+            loop.call_soon_threadsafe(action)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
+@contextmanager
+def _on_signals(action: Callable[[], None]) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+    names = (
+        ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+        if threading.current_thread() is threading.main_thread()
+        else ()
+    )
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    # `nohup` asks to be left running when the terminal closes.
+    numbers = [
+        number for number in numbers if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN
+    ]
+    before = [signal.signal(number, lambda *_: loop.call_soon_threadsafe(action)) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)

@@ -1,0 +1,75 @@
+"""The control requests of docs/wire-format.md. None can name a path, an address or code."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
+
+from scotopic.config.errors import ScotopicError
+
+MAX_REQUEST_BYTES = 64 * 1024
+
+# No separator, drive or leading dot, so it stays inside the folder of recordings.
+_FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w .+-]{0,99}$")]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    needs_control: ClassVar[bool] = False
+
+
+class Query(_Request):
+    command: Literal["status", "rig"]
+
+
+class EventsQuery(_Request):
+    command: Literal["events"]
+    first_seq: int = 0
+
+
+class AssetQuery(_Request):
+    command: Literal["asset"]
+    name: str
+
+
+class Wait(_Request):
+    command: Literal["wait"]
+    timeout_s: float = Field(10.0, ge=0, le=60)
+
+
+class Order(_Request):
+    needs_control = True
+    command: Literal["stop", "arm", "disarm"]
+
+
+class Start(_Request):
+    needs_control = True
+    command: Literal["start"]
+    cycles: int | None = Field(None, ge=1, le=2**53)
+    duration_s: float | None = Field(None, gt=0)
+    arm: bool | None = None
+    record: bool | _FileName | None = None
+    notes: str = Field("", max_length=10_000)
+
+
+class Set(_Request):
+    needs_control = True
+    command: Literal["set"]
+    changes: dict[str, Any] = Field(min_length=1, max_length=100)
+
+
+Request = Query | EventsQuery | AssetQuery | Wait | Order | Start | Set
+_REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="command")])
+
+
+def parse_request(text: bytes) -> Request:
+    if len(text) > MAX_REQUEST_BYTES:
+        raise ScotopicError(f"a request may hold {MAX_REQUEST_BYTES:,} bytes, and this one has {len(text):,}")
+    try:
+        return _REQUESTS.validate_json(text)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = str(problem["loc"][1]) if len(problem["loc"]) > 1 else "request"
+        reason = problem["msg"]
+        if field == "record":
+            reason = "give true, false or a plain file name; the file goes into the daemon's data folder"
+        raise ScotopicError(f"bad {field:.60}: {reason:.300}") from None

@@ -1,0 +1,266 @@
+"""One session, from `starting` through `running` and `stopping` to its summary."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Awaitable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from scotopic.daemon.data_folder import data_folder
+from scotopic.daemon.fault import Fault
+from scotopic.daemon.supervisor.bus import Bus
+from scotopic.daemon.supervisor.child import (
+    ACQUISITION,
+    GATEWAY,
+    GUARDIAN,
+    RECORDER,
+    WORKER,
+    Child,
+    Json,
+    NoReply,
+)
+from scotopic.daemon.supervisor.crew import Crew, all_of
+from scotopic.daemon.supervisor.events import Events
+from scotopic.daemon.supervisor.ledger import Ledger
+from scotopic.daemon.supervisor.options import SessionPlan
+from scotopic.daemon.supervisor.report import Report
+
+Outcome = Literal["completed", "stopped", "fault"]
+
+_CALL_S = 20.0
+_REMOTE_WORKER_S = 60.0
+_WORKER_RESTARTS = 3
+# The last frames should be lit, but a laser must not wait for a slow stop.
+_LAST_BLOCK_S = 0.2
+_STOP_S = 5.0
+_DRAIN_S = 60.0
+
+
+class Session:
+    def __init__(self, plan: SessionPlan, crew: Crew, bus: Bus, events: Events, *, replaying: bool) -> None:
+        self.id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
+        self.plan = plan
+        self.state: Literal["starting", "running", "stopping"] = "starting"
+        self.armed = not replaying and (crew.rig.simulated if plan.arm is None else plan.arm)
+        self.faults: list[Fault] = []
+        self.started = asyncio.Event()
+        """Set once frames flow, or the session has given up."""
+        self._crew, self._bus, self._events = crew, bus, events
+        self._outcome: Outcome = "fault"
+        self._ending = asyncio.Event()
+        self._joined: set[Child] = set()
+        self._restarts: Counter[str] = Counter()
+        record = not (crew.rig.simulated or replaying) if plan.record is None else plan.record
+        self._path = data_folder("recordings") / f"{self.id}.mcap" if record is True else record or None
+        self._keeps_raw = crew.rig.recording.keep == "all"
+        self._recorder: Child | None = None
+        self.ledger = Ledger(
+            self.id, [*crew.rig.pipelines, *["recorder"] * bool(self._path and self._keeps_raw)]
+        )
+        self.report = Report(crew, events, self.ledger, recording=self._path is not None)
+
+    def end(self, outcome: Outcome) -> None:
+        if not self._ending.is_set():
+            self._outcome, self.state = outcome, "stopping"
+            self._ending.set()
+
+    def fail(self, fault: Fault, *, fatal: bool = True) -> None:
+        if str(fault) not in map(str, self.faults):
+            self.faults.append(fault)
+            self._events.fault(fault, fatal=fatal)
+        if fatal:
+            self.end("fault")
+            self._outcome = "fault"
+
+    async def run(self) -> Json:
+        """Returns the summary. It never raises a fault: the summary lists them."""
+        self._events.session = self.id
+        self._bus.set_in_session(True)
+        beginning = asyncio.create_task(self._attempt(self._begin()))
+        while not self._ending.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ending.wait(), 1.0)
+            self.report.sample()
+        beginning.cancel()
+        await asyncio.wait([beginning])
+        await self._stop_hardware()
+        await self._drain()
+        summary = await self._close()
+        self._bus.set_in_session(False)
+        self._events.session = None
+        self.started.set()
+        return summary
+
+    def worker_failed(self, worker: Child, fault: Fault) -> None:
+        self.fail(fault, fatal=self.state == "starting")
+        if acquisition := self._crew.ready(ACQUISITION):
+            acquisition.notify("forget", token=worker.token)
+        if worker.process and self.state == "running":
+            self._restarts[worker.name] += 1
+            if self._restarts[worker.name] <= _WORKER_RESTARTS:
+                self._bus.background(self.rejoin(worker.name))
+            else:
+                self.fail(
+                    Fault(worker.label, "keeps failing, so it stays down until the next session"), fatal=False
+                )
+
+    async def rejoin(self, name: str) -> None:
+        """Bring a pipeline back into the running session."""
+        try:
+            worker = await self._crew.ensure_worker(name)
+            if self.state == "running" and worker not in self._joined:
+                await self._join_worker(worker)
+                self._events.emit("recovered", f"{worker.label} is running again", part=name)
+        except Fault as fault:
+            if self.state == "running":
+                self.fail(fault, fatal=False)
+
+    @property
+    def records(self) -> bool:
+        return self._path is not None
+
+    def has_joined(self, consumer: Child) -> bool:
+        return consumer in self._joined
+
+    async def set_armed(self, armed: bool) -> None:
+        self.armed = False
+        await all_of(guardian.call("emit", _CALL_S, emit=armed) for guardian in self._crew.all(GUARDIAN))
+        self.armed = armed
+
+    async def _attempt(self, step: Awaitable[Any]) -> Any:
+        try:
+            return await step
+        except Exception as error:
+            self.fail(Fault.from_error("supervisor", error))
+
+    async def _begin(self) -> None:
+        crew = self._crew
+        await crew.assemble(recorder=self._path is not None)
+        workers = [await self._await_worker(name) for name in crew.rig.pipelines]
+        gateway, acquisition = crew.need(GATEWAY), crew.need(ACQUISITION)
+        self.report.follow(gateway)
+        self.report.follow(acquisition)
+        await gateway.call("begin", _CALL_S, session=self.id)
+        if self._path:
+            await self._join_recorder(self._path, workers)
+        await all_of(map(self._join_worker, workers))
+        recording = str(self._path) if self._path else None
+        facts = {"notes": self.plan.notes, "armed": self.armed}
+        message = f"session {self.id} started" + (f", recording to {recording}" if recording else "")
+        self._events.emit("start", message, rig=crew.rig.to_document(), recording=recording, **facts)
+        await all_of(guardian.call("begin", _CALL_S, emit=self.armed) for guardian in crew.all(GUARDIAN))
+        for guardian in crew.all(GUARDIAN):
+            if crew.safety(guardian) == "safe":
+                message = (
+                    f"{guardian.name} stays locked, because this session is not armed; use --arm to emit"
+                )
+                self._events.emit("warning", message, part=guardian.name)
+        limits: Json = {"cycles": self.plan.cycles, "duration_s": self.plan.duration_s}
+        header = {"session": self.id, **facts}
+        await acquisition.call("start", _CALL_S, header=header, gateway=gateway.facts["address"], **limits)
+        if not self._ending.is_set():
+            self.state = "running"
+            self.started.set()
+
+    async def _await_worker(self, name: str) -> Child:
+        deadline_s = time.monotonic() + _REMOTE_WORKER_S
+        if not self._crew.ready(WORKER, name):
+            self._events.emit("warning", f"waiting for `scotopic worker {name}` to connect", part=name)
+        while not (worker := self._crew.ready(WORKER, name)):
+            if time.monotonic() > deadline_s:
+                problem = f"did not connect within {_REMOTE_WORKER_S:g} s"
+                raise Fault(
+                    f"worker {name}", problem, f"Run `scotopic worker {name}`, or set remote = false."
+                )
+            await asyncio.sleep(0.05)
+        return worker
+
+    async def _join_worker(self, worker: Child) -> None:
+        feed, gateway = (self._crew.need(role).facts["address"] for role in (ACQUISITION, GATEWAY))
+        self.ledger.enrol(worker)
+        await worker.call("join", _CALL_S, session=self.id, feed=feed, gateway=gateway)
+        if self._ending.is_set():
+            worker.notify("cut_short")
+        self._joined.add(worker)
+
+    async def _join_recorder(self, path: Path, workers: list[Child]) -> None:
+        crew, recorder = self._crew, self._crew.need(RECORDER)
+        files = {key: str(file) for key, file in crew.rig.files().items()}
+        files |= {Path(file).name: file for w in workers if w.process for file in w.facts["files"]}
+        limits = crew.rig.recording.model_dump(exclude={"keep"})
+        await recorder.call("open", _CALL_S, path=str(path), files=files, **limits)
+        self._recorder = recorder
+        self.report.follow(recorder)
+        self.ledger.enrol(recorder)
+        feeds = {"feed": crew.need(ACQUISITION).facts["address"], "results": crew.need(GATEWAY).facts["feed"]}
+        await recorder.call("join", _CALL_S, session=self.id, keep_raw=self._keeps_raw, **feeds)
+        self._joined.add(recorder)
+
+    async def _stop_hardware(self) -> None:
+        stopping = asyncio.create_task(self._attempt(self._stop_acquisition()))
+        await asyncio.wait([stopping], timeout=_LAST_BLOCK_S)
+        guardians = [guardian for guardian in self._crew.all(GUARDIAN) if guardian.ready]
+        await asyncio.gather(*(self._attempt(guardian.call("end", _CALL_S)) for guardian in guardians))
+        self.armed = False
+        await stopping
+
+    async def _stop_acquisition(self) -> None:
+        if acquisition := self._crew.ready(ACQUISITION):
+            try:
+                await acquisition.call("stop", _STOP_S)
+            except NoReply as no_reply:
+                activity = acquisition.status.get("activity")
+                self._events.emit("warning", f"gave up waiting for {activity}", part="acquisition")
+                self._bus.dismiss(acquisition, no_reply, 0.0)
+
+    async def _drain(self) -> None:
+        deadline_s = time.monotonic() + _DRAIN_S
+        source_gone = False
+        while waiting := [
+            child for child in self._joined if child.ready and child.token not in self.ledger.tallies
+        ]:
+            if not source_gone and not self._crew.ready(ACQUISITION):
+                source_gone = True
+                for consumer in waiting:
+                    consumer.notify("cut_short")
+            if time.monotonic() > deadline_s:
+                for consumer in waiting:
+                    problem = f"had not finished its queue {_DRAIN_S:g} s after the session"
+                    self._bus.fail(
+                        consumer, Fault(consumer.label, problem, "Choose a lighter method or a lower rate.")
+                    )
+            await asyncio.sleep(0.005)
+
+    async def _close(self) -> Json:
+        gateway = self._crew.ready(GATEWAY)
+        flushed = gateway and await self._attempt(gateway.call("flush", _CALL_S))
+        await self._crew.hardware_settled()
+        self.report.announce_losses(self.report.figures(final=True))
+        if self._recorder and self._recorder.ready:
+            end_event = self._events.header("end", self._verdict(), **self._summary())
+            results_follow = bool(flushed and flushed["session"] == self.id)
+            await self._attempt(
+                self._recorder.call("finish", _DRAIN_S, end_event=end_event, results_follow=results_follow)
+            )
+        await self._attempt(self._crew.ensure_gateway())
+        summary = self._summary()
+        self._events.emit("end", self._verdict(), **summary, next_seq=self.report.next_seq())
+        return summary
+
+    def _summary(self) -> Json:
+        return {
+            "outcome": self._outcome,
+            "session": self.id,
+            **self.report.figures(final=True),
+            "faults": [str(fault) for fault in self.faults],
+            "safety": {guardian.name: self._crew.safety(guardian) for guardian in self._crew.all(GUARDIAN)},
+        }
+
+    def _verdict(self) -> str:
+        raw = self.report.figures(final=True)["raw"].values()
+        frames, lost = (sum(counts[key] for counts in raw) for key in ("frames", "lost"))
+        how = "ended with a fault" if self._outcome == "fault" else self._outcome
+        return f"session {self.id} {how}: {frames:,} raw frames, {lost:,} lost"
