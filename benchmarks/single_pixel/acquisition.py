@@ -41,7 +41,7 @@ def whole_hadamard_set() -> None:
         peak_mb = max(resident_bytes) / 1e6
         print(
             f"{readings.data.size} patterns of 128x128: {time.perf_counter() - started_s:.0f} s, "
-            f"{peak_mb:.0f} MB with both emulators ({peak_mb / MEMORY_TARGET_MB:.2f} of {MEMORY_TARGET_MB} MB)"
+            f"{peak_mb:.0f} MB with emulators ({peak_mb / MEMORY_TARGET_MB:.2f} of {MEMORY_TARGET_MB} MB)"
         )
 
 
