@@ -84,7 +84,8 @@ def _read_picture(data: bytes) -> NDArray[Any]:
     # Pillow keeps only the high bytes of 16-bit colour, and a dark picture is mostly in the low ones.
     with Image.open(io.BytesIO(data)) as picture:
         picture.tile = [picture.tile[0]._replace(args=f"{picture.mode};16L")]
-        return pixels.astype(np.uint16) << 8 | np.asarray(picture)
+        low_bytes: NDArray[np.uint8] = np.asarray(picture)
+    return pixels.astype(np.uint16) << 8 | low_bytes
 
 
 def _read_tiff(data: bytes) -> NDArray[Any]:
@@ -92,6 +93,9 @@ def _read_tiff(data: bytes) -> NDArray[Any]:
 
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page = file.pages.first
+        if page.bitspersample == 8:
+            # Pillow knows palettes and LZW, but not 16-bit or floating-point colour.
+            return _read_picture(data)
         _check_size(page.imagedepth, page.imagelength, page.imagewidth, math.ceil(page.samplesperpixel / 4))
         pixels = page.asarray()
         return np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels

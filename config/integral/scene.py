@@ -59,6 +59,8 @@ class IntegralSceneSettings(Settings):
     """Standard deviation of where a move really ends, which the controller does not see."""
     backlash_mm: float = Field(0.05, ge=0, le=5)
     """Play between each motor and the carriage."""
+    vibration_mm: float = Field(0.0, ge=0, le=5)
+    """How far the camera is still off as a move ends. It rings down by a factor of e every 50 ms."""
     homing_s: float = Field(0.2, ge=0.05, le=600)
     """How long the stage takes to home."""
 

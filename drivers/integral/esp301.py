@@ -70,8 +70,7 @@ class Esp301(XYStage[Esp301Settings]):
         return Reading(moving, (x_mm, y_mm))
 
     def _send_stop(self) -> None:
-        # The first CR ends any command that a dead process left half written.
-        self._port.write("\r" + ";".join(f"{axis}ST" for axis in self._axes))
+        self._port.write(";".join(f"{axis}ST" for axis in self._axes))
 
     def _confirm_stop(self) -> bool:
         self._skip_stale_replies()

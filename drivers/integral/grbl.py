@@ -10,6 +10,7 @@ from scotopic.drivers.integral.serial_stage import SerialStage
 from scotopic.drivers.integral.stage import CLEAR_THE_WAY, Reading, no_answer
 
 _INCHES, _HOMING, _PULL_OFF, _TOP_SPEED, _TRAVEL = 13, 22, 27, 110, 130
+_MOVING_STATES = ("Run", "Jog", "Home", "Hold:1", "Door:2", "Door:3")
 _STATUS_INTERVAL_S = 0.2
 _HOLD_TIMEOUT_S = 0.6
 _BOOT_S = 3.0
@@ -95,12 +96,13 @@ class Grbl(SerialStage[GrblSettings]):
         status = protocol.parse_status(self._skip_to(b"<", self.settings.reply_timeout_s) or self._skipped)
         self._work_offset = status.work_offset
         self._homed &= status.state == "Idle"
-        return status.state in ("Idle", "Alarm")
+        return status.state not in _MOVING_STATES
 
     def _is_slowing(self) -> bool:
         """Silence means homing or a limit alarm. Only a reset ends those."""
         self._port.write(protocol.STATUS)
-        return self._skip_to(b"<", _STATUS_INTERVAL_S).startswith((b"<Run", b"<Jog", b"<Hold:1"))
+        state = self._skip_to(b"<", _STATUS_INTERVAL_S)[1:].partition(b"|")[0]
+        return state.decode(errors="replace") in _MOVING_STATES
 
     def _skip_to(self, start: bytes, timeout_s: float) -> bytes:
         """The next line that begins with `start`, or nothing."""

@@ -76,8 +76,9 @@ class _Scanner:
             self._move_to(viewpoint.position_mm)
             photo = self._photograph(viewpoint)
             time_s = time.time()
-            # Read afterwards, so that a stage that was disturbed during the exposure is caught too.
-            meta = self._describe(viewpoint, geometry, centre_mm, self._position_at(viewpoint.position_mm))
+            # Read again, so that a stage that was disturbed during the exposure is caught too.
+            at_mm = self._verified_mm(self._poll("checking"), viewpoint.position_mm)
+            meta = self._describe(viewpoint, geometry, centre_mm, at_mm)
             yield self._block(photo, meta, time_s, cycle, ends_cycle=index + 1 == len(viewpoints))
             if isinstance(photo, PassingError) and self._missing_in_a_row >= self._grid.max_missing_in_a_row:
                 problem = f"{self._missing_in_a_row} views in a row failed: {photo.problem}"
@@ -95,19 +96,20 @@ class _Scanner:
         for waypoint_mm in approach(self._approached_mm, target_mm, self._grid.backlash_mm):
             self._expect_stage("moving")
             self._stage.start_move(*waypoint_mm)
-            self._await_rest("moving")
+            self._verified_mm(self._await_rest("moving"), waypoint_mm)
         self._approached_mm = target_mm
         self._session.expect(STAGE, "settling", self._grid.settle_s + _STAGE_CALL_S, self._progress)
         self._session.wait(self._grid.settle_s)
 
-    def _await_rest(self, activity: str) -> None:
+    def _await_rest(self, activity: str) -> StageStatus:
         # The driver holds the deadline of the motion as a whole.
-        self._session.wait(_POLL_INTERVAL_S)
-        while self._poll(activity)["moving"]:
+        while True:
             self._session.wait(_POLL_INTERVAL_S)
+            if not (status := self._poll(activity))["moving"]:
+                return status
 
-    def _position_at(self, target_mm: Point) -> Point:
-        x_mm, y_mm = self._poll("checking")["position_mm"]
+    def _verified_mm(self, status: StageStatus, target_mm: Point) -> Point:
+        x_mm, y_mm = status["position_mm"]
         tolerance_mm = self._session.rig.device(STAGE, StageSettings).tolerance_mm
         if (error_mm := math.dist((x_mm, y_mm), target_mm)) > tolerance_mm:
             raise DeviceError(

@@ -34,7 +34,7 @@ class StageStatus(TypedDict):
 def no_answer(received: bytes) -> DeviceError:
     """The error for a reply that is absent or makes no sense."""
     if not received:
-        return DeviceError("the controller does not answer", "Check its power and cable.")
+        return DeviceError("the controller does not answer", "Check its power, cable and address settings.")
     return DeviceError(
         f"the controller's reply is garbled ({received[:40]!r})",
         "Check the cable and `baud_rate`, and that the port is this stage's.",

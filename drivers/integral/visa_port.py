@@ -62,7 +62,7 @@ class VisaPort:
                 # VISA drops what came before a timeout, so silence and noise look alike.
                 raise DeviceError(
                     "the controller does not answer, or its replies are garbled",
-                    "Check its power and cable, and `baud_rate`.",
+                    "Check its power and cable, `baud_rate`, `x_axis` and `y_axis`.",
                 ) from error
             raise DeviceError(
                 f"lost the connection on {self._name} ({error})", "Check the cable and the power."

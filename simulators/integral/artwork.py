@@ -41,7 +41,8 @@ class Cutout:
 
     def texture(self, grain: float = 0.13) -> NDArray[np.float32]:
         """Linear reflectance times cover, and cover: (rows, columns, 4). `grain` mottles the paint."""
-        texture = np.asarray(self._image, np.float32) / 255
+        texture = np.array(self._image, np.float32)
+        texture /= 255
         shade = np.zeros(texture.shape[:2], np.float32)
         for grain_mm in _GRAIN_SIZES_MM:
             if grain_mm >= self._texel_mm:

@@ -9,6 +9,8 @@ from scotopic.config.integral.mounting import UNIT_VECTORS, Point
 from scotopic.config.integral.scene import IntegralSceneSettings
 from scotopic.simulators.world import World
 
+_RING_DOWN_S = 0.05
+_RING_HZ = 12.0
 _AXIS = np.dtype(
     [
         (name, np.float64)
@@ -30,7 +32,7 @@ class Carriage:
         self._world = world
         self._axes = world.array("carriage", _AXIS, (2,))
 
-    def power_up(self, travel_mm: Span, motor_mm: float) -> None:
+    def place(self, travel_mm: Span, motor_mm: float) -> None:
         self._axes[:] = (*travel_mm, motor_mm, motor_mm, 0, 0, motor_mm, 0)
 
     def travel_mm(self, axis: int) -> Span:
@@ -57,7 +59,10 @@ class Carriage:
             state["error_mm"] = error_mm
 
     def true_position_mm(self) -> Point:
-        x_mm, y_mm = (self._carriage_mm(axis) + float(self._axes[axis]["error_mm"]) for axis in (0, 1))
+        resting_s = max(time.monotonic() - self._axes["end_s"].max(), 0)
+        sway = np.exp(-resting_s / _RING_DOWN_S) * np.cos(2 * np.pi * _RING_HZ * resting_s)
+        errors_mm = self._axes["error_mm"] + scene_settings(self._world).vibration_mm * sway
+        x_mm, y_mm = (self._carriage_mm(axis) + float(errors_mm[axis]) for axis in (0, 1))
         return x_mm, y_mm
 
     def viewpoint_mm(self, position_mm: Point) -> Point:

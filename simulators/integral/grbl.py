@@ -29,6 +29,7 @@ class GrblEmulator(StageEmulator):
         self._settings: dict[int, float] = {**_WHOLE_SETTINGS, **_DECIMAL_SETTINGS}
         self._locked = True
         self._restarted = False
+        self._withheld = b""
         self._forget()
 
     def _forget(self) -> None:
@@ -102,6 +103,8 @@ class GrblEmulator(StageEmulator):
         for axis in AXES:
             self.halt(axis, abruptly=True)
         self._forget()
+        # The line that crossed a soft limit is acknowledged only now.
+        sent, self._withheld = sent + self._withheld, b""
         sent += b"\r\nGrbl 1.1h ['$' for help]\r\n"
         return sent + b"[MSG:'$H'|'$X' to unlock]\r\n" * self._locked
 
@@ -192,6 +195,7 @@ class GrblEmulator(StageEmulator):
                 steps_per_mm = self._settings[100 + axis] or 1
                 target_mm[axis] = round((origin_mm + values[letter]) * steps_per_mm) / steps_per_mm
             if self._settings[20] and not -self._settings[130 + axis] <= target_mm[axis] <= 0:
+                self._withheld = _OK
                 return self._limit_alarm(2)
         top_mm_per_min = max(min(self._settings[110], self._settings[111]), 1)
         speed_mm_per_min = min(self._feed_mm_per_min, top_mm_per_min) if 1 in codes else top_mm_per_min

@@ -77,7 +77,8 @@ class _Workshop:
             texture = np.pad(texture, ((2, 2), (2, 2), (0, 0)))
         if self._supersampling == 3:
             for axis in (0, 1):
-                texture = (np.roll(texture, -1, axis) + texture + np.roll(texture, 1, axis)) / 3
+                texture += np.roll(texture, -1, axis) + np.roll(texture, 1, axis)
+                texture /= 3
         self.layers.append(
             Layer(self._label, texture, self._texel_mm, (x_mm, y_mm), self._depth_mm, slope, repeats)
         )

@@ -40,8 +40,11 @@ class StageEmulator(SerialEmulator):
         """Take note that homing ended or a move was cut short, and return what is sent about it."""
 
     def serve(self, cleanup: ExitStack) -> None:
-        self.carriage.power_up(self.travel_mm, self._power_up_mm)
+        self.power_up()
         super().serve(cleanup)
+
+    def power_up(self) -> None:
+        self.carriage.place(self.travel_mm, self._power_up_mm)
 
     def is_safe(self) -> bool:
         return not any(self.carriage.is_moving(axis) for axis in AXES)

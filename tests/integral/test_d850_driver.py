@@ -1,0 +1,173 @@
+"""The camera driver, against its emulator and against libgphoto2's own virtual camera."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from scotopic.config.errors import DeviceError
+from scotopic.config.integral.devices import D850Settings
+from scotopic.daemon.driver_factory import make_driver
+from scotopic.drivers.integral.d850 import D850, parse_choice
+from scotopic.drivers.integral.gphoto_camera import GphotoCamera, PassingError
+from scotopic.simulators import make_emulator
+from scotopic.simulators.integral.d850_menu import Menu
+from scotopic.simulators.integral.photo_files import raw_file
+from scotopic.testing import local_bench
+from scotopic.testing.contract import DeviceContract
+
+SMALL = {"scene.width_px": 48}
+
+
+class TestD850(DeviceContract):
+    rig = "sim-integral"
+    device = "camera"
+    change = {"exposure_s": 0.2, "iso": 1600}  # noqa: RUF012
+    rig_changes = SMALL
+
+
+@pytest.fixture
+def bench():
+    with local_bench("sim-integral", SMALL | {"devices.camera.busy_timeout_s": 0.2}) as bench:
+        yield bench
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [("1/60", 1 / 60), ("10/25", 0.4), ("30", 30), ("Bulb", None), ("x 200", None), ("1/0", None)],
+)
+def test_reads_shutter_choices(text, number):
+    assert parse_choice(text) == number
+
+
+def test_takes_the_nearest_step_and_says_which(bench):
+    bench.set({"camera.exposure_s": 1.5, "camera.iso": 420})
+    bench.apply_changes()
+    assert bench.device("camera").readback() == {"exposure_s": 1.6, "iso": 400, "battery": "60%"}
+    assert Menu(bench.world)["shutterspeed2"] == "16/10"
+
+
+def test_overrides_what_a_photographer_left_and_follows_the_dials(bench):
+    camera, menu = bench.device("camera"), Menu(bench.world)
+    names = ("capturetarget", "autofocus", "autoiso", "longexpnr", "imagequality")
+    assert [menu[name] for name in names] == ["Internal RAM", "Off", "Off", "Off", "NEF (Raw)"]
+    menu.store("iso", "800")
+    camera.capture()
+    assert camera.readback()["iso"] == 800
+    menu.store("imagequality", "JPEG Fine")
+    with pytest.raises(DeviceError, match="another format"):
+        camera.capture()
+
+
+def test_leaves_no_file_on_the_camera_even_with_two_a_shot(bench):
+    camera = bench.device("camera")
+    Menu(bench.world).store("imagequality", "NEF+Fine")
+    assert all(camera.capture().is_raw for _ in range(10))
+
+
+def test_notices_a_setting_that_is_silently_not_taken(bench):
+    with closing(GphotoCamera(make_emulator(bench.world, "camera").connect(), None, 0)) as camera:
+        for name, value in (("capturetarget", "Nowhere"), ("shutterspeed", "0.0170s"), ("focusmode", "AF-C")):
+            with pytest.raises(DeviceError, match=f"keeps {name} at"):
+                camera.set(name, value)
+
+
+def test_waits_for_a_busy_camera():
+    with local_bench("sim-integral", SMALL | {"devices.camera.busy_timeout_s": 100.0}) as bench:
+        camera = bench.device("camera")
+        bench.world.inject("camera", "busy")
+        threading.Timer(0.3, bench.world.repair).start()
+        assert camera.capture().pixels.shape == (32, 48, 3)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words", "may_pass"),
+    [
+        ("busy", "stays busy", True),
+        ("refuses", "refused", True),
+        ("truncated", "damaged", True),
+        ("garbled", "link", True),
+        ("unplugged", "gone", False),
+        ("card-full", "full", False),
+    ],
+)
+def test_tells_passing_faults_from_lasting_ones(bench, fault, words, may_pass):
+    camera = bench.device("camera")
+    bench.world.inject("camera", fault)
+    with pytest.raises(DeviceError, match=words) as raised:
+        camera.capture()
+    assert isinstance(raised.value, PassingError) == may_pass
+
+
+def test_a_second_user_is_told_who_may_hold_the_camera(bench):
+    bench.device("camera")
+    with pytest.raises(DeviceError, match=r"another program.*gvfs"):
+        make_driver(bench.rig, "camera", bench.world).open()
+
+
+def test_a_wrong_port_lists_the_cameras():
+    with (
+        local_bench("sim-integral", SMALL | {"devices.camera.port": "usb:009,009"}) as bench,
+        pytest.raises(DeviceError, match="D850 on usb:001,004"),
+    ):
+        bench.device("camera")
+
+
+def test_only_real_hardware_needs_the_gphoto2_package(bench, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gphoto2", None)
+    assert bench.device("camera").capture().white_level == 15520 - 400
+    with pytest.raises(DeviceError, match="no Windows build"):
+        D850(D850Settings(driver="d850")).open()
+
+
+VIRTUAL_CAMERA_SCRIPT = """
+import json, gphoto2
+from scotopic.config.errors import DeviceError
+from scotopic.config.integral.photo import decode_photo
+from scotopic.drivers.integral.gphoto_camera import GphotoCamera
+from scotopic.simulators.integral.gphoto_library import Library
+
+camera = GphotoCamera(gphoto2, None, 1.0)
+camera.set("capturetarget", "Memory card")
+camera.set("autofocus", "Off")
+shutter = camera.choices("shutterspeed")[2]
+camera.set("shutterspeed", shutter)
+found = {"model": camera.model}
+found["pixel"] = [decode_photo(*camera.capture()).pixels[0, 0].tolist() for _ in range(2)]
+try:
+    camera.get("iso")
+except DeviceError as error:
+    found["problem"] = error.problem
+camera.close()
+constants = [name for name in vars(Library) if name.startswith("GP_")]
+found["wrong"] = [name for name in constants if getattr(gphoto2, name) != getattr(Library, name)]
+print(json.dumps(found))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only the Linux wheel has the virtual camera")
+def test_the_calls_work_on_the_virtual_camera_of_libgphoto2(tmp_path):
+    (tmp_path / "card").mkdir()
+    (tmp_path / "card" / "view.jpg").write_bytes(
+        raw_file(np.tile(np.uint16([[1400, 500], [503, 390]]), (32, 48)))
+    )
+    environment = os.environ | {"VCAMERADIR": str(tmp_path / "card"), "XDG_CONFIG_HOME": str(tmp_path)}
+    run = subprocess.run(
+        [sys.executable, "-c", VIRTUAL_CAMERA_SCRIPT],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert run.returncode == 0, run.stderr
+    assert json.loads(run.stdout) == {
+        "model": "Nikon DSC D750",
+        "pixel": [[1000, 101.5, -10]] * 2,
+        "problem": "the Nikon DSC D750 has no setting iso",
+        "wrong": [],
+    }
