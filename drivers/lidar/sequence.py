@@ -84,7 +84,8 @@ class _Acquisition:
         if not self._session.apply_changes():
             return
         changed = self._session.rig
-        if (changed.devices, changed.scene) != (rig.devices, rig.scene):
+        # A change that was refused and undone leaves the rig as it was, but may have touched some frames.
+        if changed == rig or (changed.devices, changed.scene) != (rig.devices, rig.scene):
             self._unsettle()
         if (changed.devices, changed.sequence) != (rig.devices, rig.sequence):
             self._read_timing()

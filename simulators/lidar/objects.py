@@ -84,16 +84,16 @@ def _add_objects(view: View, seed: int, time_s: float, near_m: float, far_m: flo
     slanted_m = at(0.8) + span_m * (rng.uniform(0.08, 0.16) * u + 0.05 * v - 0.12 * (v > 0.15))
     view.add(1, (np.abs(u) < 0.48) & (np.abs(v) < 0.52), slanted_m, np.where(u > 0.2, 0.75, 0.95))
 
-    u, v = place(-0.42, -0.42 + sway(0.08, 11))
+    u, v = place(-0.36, -0.42 + sway(0.08, 11))
     add_rounded(2, (u**2 + v**2) / rng.uniform(0.36, 0.44) ** 2, at(0.5) + sway(0.04 * span_m, 17), 0.14, 0.6)
 
-    u, v = place(-0.42 + sway(0.06, 13), 0.5)
-    add_rounded(3, ((np.hypot(u, v) - 0.27) / 0.12) ** 2, at(0.64), 0.03, 0.8)
+    u, v = place(-0.34 + sway(0.1, 13), 0.36)
+    add_rounded(3, ((np.hypot(u, v) - 0.27) / 0.12) ** 2, at(0.3), 0.03, 0.9)
 
-    u, v = place(0.32 + sway(0.25, 19), 0.32 + sway(0.05, 7), sway(0.15, 9))
-    fish_m = at(0.16) + sway(0.04 * span_m, 23)
-    add_rounded(4, (u / 0.38) ** 2 + (v / 0.22) ** 2, fish_m, 0.06, 0.3)
-    view.add(4, (u < 0.58) & (np.abs(v) < 0.8 * (u - 0.28)), fish_m, 0.24)
+    u, v = place(0.26 + sway(0.18, 19), 0.2 + sway(0.05, 7), sway(0.15, 9))
+    fish_m = at(0.12) + sway(0.04 * span_m, 23)
+    add_rounded(4, (u / 0.38) ** 2 + (v / 0.22) ** 2, fish_m, 0.06, 0.7)
+    view.add(4, (u < 0.58) & (np.abs(v) < 0.8 * (u - 0.28)), fish_m, 0.5)
 
     u, v = place(0.5, 0.8, rng.uniform(-0.1, 0.1))
-    add_rounded(5, (v / 0.07) ** 2 + (u / 0.5) ** 8, at(0.36), 0.02, 0.55)
+    add_rounded(5, (v / 0.07) ** 2 + (u / 0.5) ** 8, at(0.56), 0.02, 0.95)

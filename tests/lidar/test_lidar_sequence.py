@@ -139,6 +139,13 @@ def test_frames_from_before_a_change_are_never_read_with_the_new_settings(change
         assert 0.45 < halved < 0.65
 
 
+def test_a_change_that_was_undone_still_unsettles():
+    with streaming() as (bench, blocks):
+        next(blocks)
+        bench.set({"delayer.delay_ps": 13_000})
+        assert next(blocks).meta["settling"]
+
+
 def test_the_mode_changes_during_a_session():
     with streaming() as (bench, blocks):
         assert next(blocks).unit == "tdc_code"
