@@ -56,7 +56,7 @@ def write_tiff(path: Path, series: Sequence[Series], origin: Meta) -> None:
                 fields["recording"] = origin
             dtype = np.dtype(np.uint8) if one.dtype == bool else one.dtype
             file.write(
-                _bytes(one, dtype),
+                _pieces_as(one, dtype),
                 shape=one.shape if len(one.shape) > 1 else (1, *one.shape),
                 dtype=dtype,
                 photometric="rgb" if one.is_colour else "minisblack",
@@ -74,5 +74,5 @@ def _page_count(series: Series) -> int:
     return math.prod(series.shape[: -3 if series.is_colour else -2])
 
 
-def _bytes(series: Series, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
+def _pieces_as(series: Series, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
     return (np.ascontiguousarray(piece.data, dtype) for piece in series.pieces())

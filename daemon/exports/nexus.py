@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scotopic.config.frames import Meta
 from scotopic.daemon.exports.series import Series, to_json
@@ -35,37 +36,45 @@ def write_nexus(path: Path, series: Sequence[Series], origin: Meta) -> None:
 
 
 def _write_data(group: Any, series: Series) -> None:
-    _write_field(group, "data", series).attrs["long_name"] = series.name
+    steady = _write_field(group, "data", series)
     axes = _axis_names(series)
-    group.attrs.update(signal="data", axes=axes, description=to_json(series.meta))
+    group.attrs.update(signal="data", axes=axes, description=to_json(steady))
     for name, values in series.frames.items():
         _write_field(group, name, values)
         group.attrs[f"{name}_indices"] = 0
     for index, (name, length) in enumerate(zip(axes, series.shape, strict=True)):
         if name not in series.frames:
-            values = series.meta.get(name)
-            known = isinstance(values, list | tuple | np.ndarray) and np.shape(values) == (length,)
-            group[name] = np.asarray(values, np.float64) if known else np.arange(length)
-            unit = _AXIS_UNITS.search(name) if known else None
-            group[name].attrs["units"] = unit[1] if unit else "pixel" if name in ("row", "column") else ""
+            group[name], unit = _axis(name, length, steady)
+            group[name].attrs["units"] = unit
             group.attrs[f"{name}_indices"] = index
 
 
-def _write_field(group: Any, name: str, series: Series) -> Any:
+def _axis(name: str, length: int, meta: Meta) -> tuple[NDArray[Any], str]:
+    listed = meta.get(name)
+    if isinstance(listed, list | tuple | np.ndarray) and np.shape(listed) == (length,):
+        unit = _AXIS_UNITS.search(name)
+        return np.asarray(listed, np.float64), unit[1] if unit else ""
+    if name == "bin" and "start_ps" in meta and "bin_width_ps" in meta:
+        return meta["start_ps"] + meta["bin_width_ps"] * np.arange(length), "ps"
+    return np.arange(length), "pixel" if name in ("row", "column") else ""
+
+
+def _write_field(group: Any, name: str, series: Series) -> Meta:
+    """Returns the header fields that hold for every frame."""
     dataset = group.create_dataset(name, series.shape, series.dtype)
-    dataset.attrs["units"] = series.unit
-    start = 0
-    headers: list[str] = []
+    dataset.attrs.update(units=series.unit, long_name=series.name)
+    start, steady, headers = 0, series.meta, list[str]()
     for piece in series.pieces() if math.prod(series.shape) else ():
         dataset[start : start + len(piece.data)] = piece.data
         if piece.meta:
+            steady = {key: value for key, value in steady.items() if piece.meta.get(key) == value}
             headers.append(to_json({**piece.meta, "position": start}))
         if len(headers) == _HEADERS_PER_WRITE:
             _move_headers(group, headers)
         start += len(piece.data)
     if headers:
         _move_headers(group, headers)
-    return dataset
+    return steady
 
 
 def _move_headers(group: Any, headers: list[str]) -> None:
@@ -85,7 +94,7 @@ def _axis_names(series: Series) -> list[str]:
     """The names in the header's `axes`, or else a picture's."""
     leading = ["frame"] if series.frames else []
     count = len(series.shape) - len(leading)
-    named = series.meta.get("axes")
+    named = series.meta.get("axes", ["bin"] if "start_ps" in series.meta else None)
     if isinstance(named, list | tuple) and len(named) >= count:
         names = [*leading, *(str(name) for name in named[len(named) - count :])]
         if len({*names, "data"}) > len(names) and all(name.isidentifier() for name in names):

@@ -46,7 +46,7 @@ def to_picture(name: str, data: NDArray[Any]) -> NDArray[np.uint8]:
         return np.asarray(colormaps[MAP_COLOURS](scaled, bytes=True)[..., :3], np.uint8)
     linear = np.nan_to_num(scaled, copy=False)
     encoded = np.where(linear <= 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
-    return np.rint(255 * encoded).astype(np.uint8)
+    return np.asarray(np.rint(255 * encoded), np.uint8)
 
 
 def write_png(path: Path, series: Sequence[Series], origin: Meta) -> None:

@@ -8,13 +8,14 @@ from scotopic.client.recording import Recording
 from scotopic.client.recording_format import RAW_PREFIX, Entry
 from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE, message_block, message_output
 from scotopic.config.errors import InputError
-from scotopic.config.frames import Meta, Result
+from scotopic.config.frames import Meta, Output, Result
 from scotopic.config.plugins import load_plugin
 from scotopic.config.settings import PipelineSettings
 from scotopic.daemon.recording import RecordedRig
 from scotopic.pipelines import Pipeline
 
 _KEPT_NOTICES = 10
+_SETUP = (SESSION_CHANGE, ASSET_PREFIX)
 
 
 class CycleResult(NamedTuple):
@@ -26,21 +27,30 @@ class CycleResult(NamedTuple):
 class OfflinePipeline:
     def __init__(self, recording: Recording, rig: RecordedRig, name: str) -> None:
         self._recording, self._rig, self._name = recording, rig, name
-        first = rig.at(recording.start)
-        self._first_settings = first.pipelines[name]
-        kind = load_plugin("pipelines", self._first_settings.pipeline)
-        self._pipeline: Pipeline[PipelineSettings] = kind(self._first_settings, first)
+        self._pipeline = self._make(recording.start)
         self._notices: list[str] = []
 
     def history_cycles(self) -> int | None:
-        """The longest under any of the settings that were in force."""
-        self._pipeline.reset()
-        self._configure(self._first_settings)
-        histories = [self._pipeline.history_cycles()]
-        for change in self._recording.messages(SESSION_CHANGE):
-            self._configure(self._rig.at(change.header).pipelines[self._name])
-            histories.append(self._pipeline.history_cycles())
-        return None if None in histories else max(history or 0 for history in histories)
+        """The longest under any of the settings and assets with which frames were taken."""
+        in_force, assets, longest, is_new = self._recording.start, dict[str, Output](), 0, True
+
+        def is_needed(entry: Entry) -> bool:
+            return entry.topic.startswith(_SETUP) or (is_new and entry.topic.startswith(RAW_PREFIX))
+
+        for message in self._recording.select(is_needed):
+            is_new = message.topic.startswith(_SETUP)
+            if message.topic == SESSION_CHANGE:
+                in_force = message.header
+            elif is_new:
+                assets[message.topic.removeprefix(ASSET_PREFIX)] = message_output(message)
+            else:
+                pipeline = self._make(in_force)
+                for name, asset in assets.items():
+                    pipeline.attach(name, asset)
+                if (history := pipeline.history_cycles()) is None:
+                    return None
+                longest = max(longest, history)
+        return longest
 
     def results(self, cycles: range) -> Iterator[CycleResult]:
         """The final result of each of `cycles` that has one, as if the whole recording had been fed."""
@@ -49,11 +59,10 @@ class OfflinePipeline:
         def is_needed(entry: Entry) -> bool:
             if entry.topic.startswith(RAW_PREFIX):
                 return history is None or (entry.cycle or 0) >= cycles.start - history
-            return entry.topic.startswith((SESSION_CHANGE, ASSET_PREFIX))
+            return entry.topic.startswith(_SETUP)
 
-        self._pipeline.reset()
-        self._configure(self._first_settings)
         in_force = self._recording.start
+        self._pipeline = self._make(in_force)
         for message in self._recording.select(is_needed):
             if message.topic == SESSION_CHANGE:
                 in_force = message.header
@@ -79,6 +88,13 @@ class OfflinePipeline:
             if path.name in self._rig.files and self._rig.files[path.name] != path.read_bytes()
         ]
         return [f"{self._name}: {text}" for text in (*changed, *self._notices)]
+
+    def _make(self, header: Meta) -> Pipeline[PipelineSettings]:
+        rig = self._rig.at(header)
+        settings = rig.pipelines[self._name]
+        pipeline: Pipeline[PipelineSettings] = load_plugin("pipelines", settings.pipeline)(settings, rig)
+        pipeline.reset()
+        return pipeline
 
     def _configure(self, settings: PipelineSettings) -> None:
         if settings != self._pipeline.settings:

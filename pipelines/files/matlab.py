@@ -22,9 +22,7 @@ _CLASSES = {"double": "float64", "single": "float32", "logical": "bool", "cell":
 def matlab_variables(path: Path) -> Iterator[list[Variable]]:
     from scipy.io import matlab
 
-    with path.open("rb") as file:
-        is_hdf5 = matlab.matfile_version(file)[0] == 2
-    if is_hdf5:
+    if matlab.matfile_version(str(path))[0] == 2:
         import h5py
 
         with h5py.File(path, "r", locking=False) as root:
@@ -37,17 +35,14 @@ def _classic_variables(path: Path) -> Iterator[Variable]:
     from scipy.io import loadmat, whosmat
 
     def load(name: str) -> NDArray[Any]:
-        with path.open("rb") as file:
-            return np.asarray(loadmat(file, variable_names=[name])[name])
+        return np.asarray(loadmat(str(path), variable_names=[name])[name])
 
     def load_as(name: str, dtype: str) -> NDArray[Any]:
         # MATLAB stores whole numbers in the smallest type that holds them.
         array = load(name)
         return array.astype(dtype, copy=False) if array.dtype.kind in "biuf" else array
 
-    with path.open("rb") as file:
-        listing = whosmat(file)
-    for name, shape, kind in listing:
+    for name, shape, kind in whosmat(str(path)):
         if kind in _CLASSES:
             yield Variable(
                 name, tuple(shape), np.dtype(_CLASSES[kind]), partial(load_as, name, _CLASSES[kind])

@@ -18,7 +18,7 @@ from scotopic.pipelines.files.variable import Variable
 
 @contextmanager
 def npy_variables(path: Path) -> Iterator[list[Variable]]:
-    yield [_variable("", partial(path.open, "rb"), path.stat().st_size)]
+    yield [_variable("", lambda: path.open("rb"), path.stat().st_size)]
 
 
 @contextmanager

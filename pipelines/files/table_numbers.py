@@ -1,19 +1,12 @@
 """Reads the numbers of a text table, which use either a decimal point or a decimal comma throughout."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
-
-
-class Row(NamedTuple):
-    number: int
-    fields: list[str]
-    delimiter: str
-
+from scotopic.pipelines.files.table_fields import Row
 
 _SPACERS = " \u00a0\u202f\u2009'\u2019"
 
@@ -39,7 +32,7 @@ def looks_numeric(text: str) -> bool:
     return bool(_POINT.pattern.fullmatch(text) or _COMMA.pattern.fullmatch(text))
 
 
-def to_numbers(rows: list[Row]) -> NDArray[np.float64]:
+def to_numbers(rows: list[Row], delimiter: str) -> NDArray[np.float64]:
     texts = {field for row in rows for field in row.fields}
     by_point, by_comma = _POINT.read(texts), _COMMA.read(texts)
     values = by_point if len(by_point) >= len(by_comma) else by_comma
@@ -52,13 +45,15 @@ def to_numbers(rows: list[Row]) -> NDArray[np.float64]:
         problem = f"{text!r:.40} is not a number" if text else "a value is missing"
         raise InputError(f"line {number}: {problem}; correct it, or start the line with # to leave it out")
     if len(by_point) == len(by_comma):
-        _refuse_ambiguity(rows, {text for text in texts if repr(by_point[text]) != repr(by_comma.get(text))})
+        _refuse_ambiguity(
+            rows, delimiter, {text for text in texts if repr(by_point[text]) != repr(by_comma.get(text))}
+        )
     return np.array([[values[field] for field in row.fields] for row in rows])
 
 
-def _refuse_ambiguity(rows: list[Row], doubtful: set[str]) -> None:
+def _refuse_ambiguity(rows: list[Row], delimiter: str, doubtful: set[str]) -> None:
     """Only a file with semicolons comes from a place where a point may group thousands."""
-    if rows[0].delimiter != ";":
+    if delimiter != ";":
         doubtful = {text for text in doubtful if "," in text}
     if doubtful:
         number, text = _first(rows, doubtful)

@@ -41,7 +41,12 @@ def record(path, document, messages=(), files=()):
 @pytest.fixture(scope="module")
 def lidar(tmp_path_factory):
     """A recording whose window grows at cycle 4, and the results of the same blocks fed directly."""
-    changes = {"knn.method": "xcorr", "knn.window_cycles": 2}
+    changes = {
+        "knn.method": "xcorr",
+        "knn.window_cycles": 2,
+        "knn.learn_skew": False,
+        "knn.pixel_histograms_s": 0.06,
+    }
     with local_bench("sim-lidar", changes) as bench:
         blocks = list(bench.blocks(CYCLES))
         document, expected = bench.rig.to_document(), bench.results("knn", blocks)

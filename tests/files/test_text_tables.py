@@ -30,6 +30,8 @@ def read(tmp_path):
         "# 2 columns\n1234.5,-0.25\n3,0.001\n# lamp changed\n7.05,8\n9,10\n",
         ",0,1\n0,1234.5,-0.25\n1,3,0.001\n2,7.05,8\n3,9,10\n",
         "Nr;Ein;Aus\n1;1 234,5;\u22120,25\n2;3;1E-03\n3;7,05;8\n4;9;10\n",
+        "when,on,off,note\n,V,-,\n" + "".join(f"2027-01-02 10:00:00,{a},{b},ok\n" for a, b in TABLE),
+        "".join(f"p{number} {a} {b}\n" for number, (a, b) in enumerate(TABLE)),
         ",,\n,on,off\n,1234.5,-0.25\n,3,0.001\n,7.05,8\n,9,10\n",
     ],
 )
@@ -52,12 +54,15 @@ def test_a_column_is_chosen_by_its_heading_in_any_code_page(read):
         ("1,2\n3\n4,5\n6,7\n", "line 2 has 1 values"),
         ("1.5,2\n\n3,\n4,5\n", "line 3: a value is missing"),
         ("1.5,2\n3,4\nTotal,6\n", "line 3: 'Total' is not a number"),
+        ("a,b\nabout 1,2\n3,4\n5,6\n", "line 2: 'about 1'"),
+        ("1.5,2\n3,4\n5,\n6,\n", "line 3: a value is missing"),
+        ('1\n""\n2\n', "line 2: a value is missing"),
         ("#N/A\n1\n2\n", "line 1: '#N/A'"),
         ("1.5O\n1\n2\n", "line 1: '1.5O'"),
         ("1,5;2,5\n3.25;4\n", "line 2: '3.25' has another decimal mark"),
         ("a;b\n1.234;987\n", "line 2: '1.234' could have three decimals or a thousands separator"),
         ("120,5\n131,2\n", "one number with a decimal comma or two"),
-        ("a,b\n", "no line that starts with a number"),
+        ("a,b\n", "no line of numbers"),
     ],
 )
 def test_doubt_is_refused_with_its_place(read, text, problem):
