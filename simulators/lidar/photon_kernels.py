@@ -84,7 +84,7 @@ def _flight_ps(bits: np.uint64, source: np.uint64, sources: Singles, shapes: Sin
 
 @njit(inline="always")
 def _until_stop_ps(bits: np.uint64, early_ps: float, period_ps: float, divider: int) -> float:
-    early_ps -= period_ps * np.floor(early_ps * (1 / period_ps))
+    early_ps -= period_ps * float(np.floor(early_ps * (1 / period_ps)))
     return early_ps + period_ps * int(_uniform(_mix(bits), 0) * divider) if divider > 1 else early_ps
 
 

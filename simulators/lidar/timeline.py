@@ -57,7 +57,8 @@ class Timeline(Generic[_State]):
         return self._kind(*values), until_s
 
     def change(self, **values: float) -> None:
-        state = self.now._replace(**values)
-        if state != self.now:
+        before = self.now._asdict()
+        state: _State = self._kind(**before | values)
+        if state._asdict() != before:
             self._rows[(self._newest + 1) % _KEPT] = (time.perf_counter(), *state)
             self._newest += 1

@@ -40,9 +40,10 @@ def beam_profile(shape: tuple[int, int]) -> Floats:
 
 def backscatter_per_m(range_m: Floats, attenuation_per_m: float) -> Floats:
     """Near the window the beam and the field of view do not overlap yet."""
-    overlap = np.expm1(-((range_m / _OVERLAP_M) ** 2)) ** 2
+    overlap: Floats = np.expm1(-((range_m / _OVERLAP_M) ** 2)) ** 2
     scattering = np.pi * _BACKSCATTER_PHASE_PER_SR * _SCATTERED_SHARE * attenuation_per_m
-    return scattering * overlap * np.exp(-2 * attenuation_per_m * range_m) / np.maximum(range_m, 1e-6) ** 2
+    falloff: Floats = np.exp(-2 * attenuation_per_m * range_m) / np.maximum(range_m, 1e-6) ** 2
+    return scattering * overlap * falloff
 
 
 def echoes_of(view: View, attenuation_per_m: float) -> Echoes:

@@ -209,6 +209,7 @@ def test_a_fault_during_a_session_names_its_device(device, fault, words):
 
 def test_a_session_does_not_start_without_sync_and_the_next_one_does():
     with local_bench("sim-lidar", SLOW) as bench:
+        bench.world.inject("spad", "junk-without-sync")
         bench.world.inject("spad", "sync-lost")
         with pytest.raises(DeviceError, match="no sync"):
             next(bench.blocks(1))

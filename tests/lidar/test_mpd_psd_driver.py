@@ -26,6 +26,11 @@ def test_the_emulator_echoes_chains_and_does_not_clamp(bench):
     assert replies == b"SD12340#12340#EM0#0#-500#12340#21#ERR7#12340#ERR1#"
 
 
+def test_the_emulator_can_echo_by_the_new_mode(bench):
+    bench.world.inject("delayer", "echo-follows-new-mode")
+    assert talk(bench, b"EM0#EM1#", 3) == b"0#EM1#1#"
+
+
 @pytest.mark.parametrize(("echo", "variant"), [(1, "slow-replies"), (0, "worded-flags")])
 def test_works_with_either_echo_state_and_leaves_it(bench, echo, variant):
     talk(bench, f"EM{echo}#".encode(), 2)
