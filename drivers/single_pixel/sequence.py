@@ -59,7 +59,7 @@ class SinglePixelSequence(Sequence):
             rejected_in_a_row += 1
             if rejected_in_a_row >= settings.max_rejected_sweeps:
                 problem = f"{rejected_in_a_row} sweeps in a row were rejected; in the last, {reason}"
-                raise DeviceError(problem, rejection.advice, "daq")
+                raise DeviceError(problem, rejection.advice, rejection.device)
             session.warn("daq", f"sweep {frame} is rejected and repeated: {rejection}")
 
 

@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from scotopic.config.errors import DeviceError
 from scotopic.config.single_pixel.devices import MAX_BATCH_EXPOSURES
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.drivers.sequence import Session
@@ -46,9 +47,17 @@ class Sweep:
             for start in range(0, patterns.exposure_count, MAX_BATCH_EXPOSURES)
         }
         self._samples: list[NDArray[np.float64]] = []
+        self._busy_device = ""
 
     def measure(self) -> list[Readings]:
         """The readings of each batch. Raises `RejectedSweepError` or `DaqOverflowError` for a bad sweep."""
+        try:
+            return self._measure_batches()
+        except DeviceError as error:
+            error.device = self._busy_device
+            raise
+
+    def _measure_batches(self) -> list[Readings]:
         readings = []
         try:
             for start, timing in self._batches.items():
@@ -60,6 +69,7 @@ class Sweep:
             # The rest of this pass must not run into the next, nor a failed board be blamed on the wiring.
             self._dmd.make_safe()
             self._dmd.check()
+            self._busy_device = "daq"
             raise
         return readings
 
@@ -119,6 +129,7 @@ class Sweep:
             samples = np.concatenate([samples, self._daq.read(min(wanted, longest_read))], axis=1)
 
     def _expect(self, device: str, activity: str) -> None:
+        self._busy_device = device
         self._session.expect(device, activity, _STEP_S)
 
 

@@ -169,22 +169,28 @@ def test_lasting_saturation_ends_the_session_with_advice(bench):
 @pytest.mark.parametrize(
     ("device", "fault", "words"),
     [
-        ("dmd", "unplugged", "USB"),
         ("dmd", "sequencer-error", "sequencer error"),
         ("daq", "unplugged", "DAQ is gone"),
         ("daq", "garbled", "no voltages"),
+        ("daq", "silent", "no samples"),
     ],
 )
-def test_a_failing_device_ends_the_session_under_its_own_name(bench, monkeypatch, device, fault, words):
+def test_a_failing_device_ends_the_session_under_its_own_name(bench, device, fault, words):
     list(bench.blocks(1))
-    busy = []
-    monkeypatch.setattr(bench, "expect", lambda name, *details: busy.append(name))
     bench.world.inject(device, fault)
-    with pytest.raises(DeviceError, match=words):
+    with pytest.raises(DeviceError, match=words) as raised:
         list(bench.blocks(1))
-    assert busy[-1] == device
+    assert raised.value.device == device
     bench.world.repair()
     assert len(list(bench.blocks(1))) == 2
+
+
+def test_an_unplugged_dmd_ends_the_session(bench):
+    blocks = bench.blocks(2)
+    next(blocks)
+    bench.world.inject("dmd", "unplugged")
+    with pytest.raises(DeviceError, match="lost the USB connection"):
+        list(blocks)
 
 
 def test_the_photodiode_sees_a_spoilt_upload(bench):
