@@ -1,0 +1,68 @@
+"""The all-in-focus image: each pixel from the views that can see it, at its own disparity."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from scotopic.pipelines.integral.bands import Image, run_in_bands
+from scotopic.pipelines.integral.disparity import DisparityMap
+from scotopic.pipelines.integral.vcr import Tones, gather
+from scotopic.pipelines.integral.views import Views
+
+_CLEARANCE_PX = 1.5
+_SOLID_CONFIDENCE = 0.3
+"""Only a surface that is this certain may hide another."""
+
+
+def all_in_focus(views: Views, found: DisparityMap, tones: Tones | None = None) -> Image:
+    """(H, W[, 3]). Shifts are rounded, which blurs less than interpolation and leaves the noise white."""
+    image = np.empty((1, views.height, views.width, views.channels), np.float32)
+    gather(
+        views, [found.disparity_px], np.moveaxis(image, 3, 1), visible=find_visible(views, found), tones=tones
+    )
+    return image.reshape(views.shape)
+
+
+def find_visible(views: Views, found: DisparityMap) -> NDArray[np.bool_]:
+    """(view, h, w): whether a binned pixel lies inside a view, with no nearer surface in front of it."""
+    disparity = found.disparity_px / views.binning
+    solid = found.confidence > _SOLID_CONFIDENCE
+    visible = np.empty((views.count, *disparity.shape), np.bool_)
+
+    def test(first: int, stop: int) -> None:
+        for view in range(first, stop):
+            down, right = views.offsets[view].astype(np.float32)
+            _test_depths(disparity, solid, down, right, visible[view])
+
+    run_in_bands(test, views.count, 4)
+    visible[views.central] |= ~visible.any(axis=0)
+    return visible
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _test_depths(
+    disparity: Image,
+    solid: NDArray[np.bool_],
+    down: np.float32,
+    right: np.float32,
+    visible: NDArray[np.bool_],
+) -> None:
+    height, width = disparity.shape
+    # A surface hides another only if it moves past it by more than rounding can explain.
+    clearance = np.float32(_CLEARANCE_PX / max(abs(down), abs(right), 1e-3))
+    nearest = np.full(height * width + 1, -1e30, np.float32)
+    landing = np.empty((height, width), np.uint32)
+    half = np.float32(0.5)
+    for y in range(height):
+        for x in range(width):
+            row = np.int32(y) - np.int32(np.floor(disparity[y, x] * down + half))
+            column = np.int32(x) - np.int32(np.floor(disparity[y, x] * right + half))
+            inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+            landing[y, x] = row * width + column if inside else height * width
+        for x in range(width):
+            if solid[y, x]:
+                nearest[landing[y, x]] = max(nearest[landing[y, x]], disparity[y, x])
+    nearest[-1] = 1e30
+    for y in range(height):
+        for x in range(width):
+            visible[y, x] = nearest[landing[y, x]] <= disparity[y, x] + clearance

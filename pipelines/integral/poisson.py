@@ -1,0 +1,69 @@
+"""Poisson draws that vectorise, and that depend only on a key and a counter."""
+
+import numpy as np
+from numba import njit
+
+from scotopic.pipelines.integral.bands import Image
+
+_CHUNK = 128
+_INVERSION_LIMIT = 48.0
+"""Above this rate an asymptotic quantile takes over. Its distribution function is within 1e-4 there."""
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _uniform(key: np.uint64, counter: np.uint64) -> np.float32:
+    """SplitMix64's output function, as a number strictly between 0 and 1."""
+    u = np.uint64
+    bits = key + counter * u(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> u(30))) * u(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> u(27))) * u(0x94D049BB133111EB)
+    return (np.float32(np.int32(bits >> u(41))) + np.float32(0.5)) * np.float32(2.0**-23)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _exp_minus(rate: np.float32) -> np.float32:
+    """exp(-rate) up to the inversion limit, in arithmetic that vectorises where the library call does not."""
+    x = np.float64(rate) * (-1 / 256)
+    value = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x / 5040))))))
+    for _ in range(8):
+        value *= value
+    return np.float32(value)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def draw_poisson(rates: Image, key: np.uint64, first_counter: int, counts: Image) -> None:
+    """Fill `counts` with one draw for each rate. Draw n uses the counter `first_counter + n`."""
+    u, f = np.uint64, np.float32
+    rate = np.empty(_CHUNK, np.float32)
+    remaining = np.empty(_CHUNK, np.float32)
+    term = np.empty(_CHUNK, np.float32)
+    for start in range(0, len(rates), _CHUNK):
+        size, first, counter = u(min(_CHUNK, len(rates) - start)), u(start), u(first_counter + start)
+        large = 0
+        for n in range(size):
+            large += rates[first + n] > _INVERSION_LIMIT
+            rate[n] = rates[first + n] if rates[first + n] <= _INVERSION_LIMIT else f(0)
+            term[n] = _exp_minus(rate[n])
+            remaining[n] = _uniform(key, counter + n)
+            counts[first + n] = 0
+        # Inversion for the whole chunk at once: take probabilities off each uniform until none is left.
+        k, unfinished = 0, np.int32(1)
+        while unfinished:
+            k += 1
+            inverse, unfinished = f(1) / f(k), np.int32(0)
+            for n in range(size):
+                remaining[n] -= term[n]
+                term[n] *= rate[n] * inverse
+                # The second test ends a draw that rounding has left with a sliver of its uniform.
+                going = (remaining[n] > 0) & ((term[n] > f(1e-8)) | (rate[n] > f(k)))
+                term[n] = term[n] if going else f(0)
+                counts[first + n] += f(1) if going else f(0)
+                unfinished = np.int32(unfinished | np.int32(going))
+        for n in range(size if large else u(0)):
+            mean = np.float64(rates[first + n])
+            if mean > _INVERSION_LIMIT:
+                radius = np.sqrt(f(-2) * np.log(_uniform(key, counter + n)))
+                z = radius * np.cos(f(2 * np.pi) * _uniform(~key, counter + n))
+                spread = np.sqrt(mean)
+                quantile = mean + spread * z + (2 + z * z) / 6 - z * (2 + z * z) / (72 * spread)
+                counts[first + n] = np.floor(quantile)
