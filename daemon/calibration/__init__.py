@@ -1,0 +1,16 @@
+"""Runs a bench's calibrations, as an ordinary client of its daemon."""
+
+from scotopic.daemon.calibration.bench import Bench, CancelledError, Progress
+from scotopic.daemon.calibration.calibrator import Calibrator, Report, Revision
+from scotopic.daemon.calibration.procedure import Findings, Procedure
+
+__all__ = [
+    "Bench",
+    "Calibrator",
+    "CancelledError",
+    "Findings",
+    "Procedure",
+    "Progress",
+    "Report",
+    "Revision",
+]

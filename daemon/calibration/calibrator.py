@@ -1,0 +1,133 @@
+"""Lists, runs and saves the calibrations of one daemon's bench."""
+
+import json
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scotopic.client import Client
+from scotopic.config.errors import InputError, ScotopicError
+from scotopic.config.frames import Meta, Output
+from scotopic.config.plugins import load_plugin, plugin_names
+from scotopic.daemon.calibration.bench import Bench, Progress, describe
+from scotopic.daemon.calibration.conditions import look_up, misfit
+from scotopic.daemon.calibration.procedure import Findings, Procedure
+from scotopic.daemon.calibration_store import CalibrationStore
+
+_MAX_CLASSES = 256
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The newest file of one stored calibration."""
+
+    number: int
+    time_s: float
+    misfit: str
+    """Why it does not fit the bench as it is now. Empty if it does."""
+
+
+@dataclass(frozen=True)
+class Report:
+    lines: Sequence[str]
+    pictures: Mapping[str, Output]
+    """As in `Findings`."""
+    rig_lines: Sequence[str]
+    """What to write into the rig file for the settings that were found to outlast the daemon."""
+
+
+def procedures_of(bench: str) -> dict[str, Procedure[Any]]:
+    """By name, in the order in which to run them."""
+    found = load_plugin("calibrations", bench) if bench in plugin_names("calibrations") else ()
+    return {procedure.name: procedure for procedure in found}
+
+
+def revisions_of(bench: Meta) -> dict[str, Revision]:
+    """By stored name, for a bench as `describe_bench` gives it."""
+    return {
+        name: Revision(entry.meta["revision"], entry.meta["calibrated_time_s"], misfit(entry, bench))
+        for name, entry in CalibrationStore(bench["name"], simulated=bench["simulated"]).load().items()
+    }
+
+
+class Calibrator:
+    """Every call blocks, so a user interface runs them in a thread."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        status = client.status()
+        self.simulated: bool = status["simulated"]
+        self.procedures = procedures_of(status["bench"])
+        self._store = CalibrationStore(status["rig"], simulated=self.simulated)
+
+    def revisions(self) -> dict[str, Revision]:
+        """By the names in each procedure's `stores`."""
+        return revisions_of(describe(self._client))
+
+    def check_ready(self, name: str, *, arm: bool) -> None:
+        """Raise now what `measure` would raise before it touches the bench."""
+        if name not in self.procedures:
+            raise InputError(
+                f"no calibration is called {name!r:.60}; choose from {', '.join(self.procedures)}"
+            )
+        if self.procedures[name].needs_emission and not (arm or self.simulated):
+            raise ScotopicError(f"{name} needs the laser to emit; make the beam path safe and add --arm")
+        status = self._client.status()
+        if status["replay"]:
+            raise ScotopicError("this daemon replays a recording; calibrate one that runs the bench")
+        if status["session"]:
+            raise ScotopicError("a session is running; stop it before calibrating")
+
+    def measure(
+        self,
+        name: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        arm: bool = False,
+        progress: Progress = lambda _: None,
+        cancel: threading.Event | None = None,
+    ) -> Findings:
+        """Run one procedure and save nothing. Setting `cancel` makes it raise `CancelledError`."""
+        self.check_ready(name, arm=arm)
+        procedure = self.procedures[name]
+        values = procedure.parse(parameters)
+        emit, cancel = procedure.needs_emission, cancel or threading.Event()
+        with Bench(self._client, self._store, emit=emit, progress=progress, cancel=cancel) as bench:
+            return procedure.measure(bench, values)
+
+    def save(self, findings: Findings, labels: ArrayLike | None = None) -> Report:
+        """Put findings in force from the next session on. `labels` replace the proposed ones."""
+        lines, calibrations, pictures = [*findings.lines], {**findings.calibrations}, {**findings.pictures}
+        if labels is not None:
+            if findings.labels is None:
+                raise InputError("this calibration takes no labels")
+            painted = _painted(calibrations[findings.labels], labels)
+            calibrations[findings.labels] = pictures[findings.labels] = painted
+            lines.append(f"used painted labels with {len(np.unique(painted.data))} classes")
+        rig = self._client.rig()
+        changes = {key: value for key, value in findings.settings.items() if look_up(rig, key) != value}
+        if changes:
+            self._client.set(changes)
+            lines += [f"set {key} = {value}, from {look_up(rig, key)}" for key, value in changes.items()]
+        lines += [f"saved {self._store.save(name, entry)}" for name, entry in calibrations.items()]
+        return Report(lines, pictures, [_rig_line(key, value) for key, value in changes.items()])
+
+
+def _painted(proposed: Output, labels: ArrayLike) -> Output:
+    painted = np.asarray(labels)
+    if painted.shape != proposed.data.shape:
+        raise InputError(f"the labels are {painted.shape} pixels; paint them at {proposed.data.shape}")
+    if not np.isin(painted, np.arange(_MAX_CLASSES)).all():
+        raise InputError(f"labels must be whole numbers from 0 to {_MAX_CLASSES - 1}")
+    if len(np.unique(painted)) < 2:
+        raise InputError("the labels have one class; paint at least one object and its background")
+    return replace(proposed, data=painted.astype(np.uint8), meta={**proposed.meta, "source": "painted"})
+
+
+def _rig_line(key: str, value: Any) -> str:
+    table, _, field = key.rpartition(".")
+    return f"under [{table}]: {field} = {json.dumps(value)}"
