@@ -22,6 +22,7 @@ _SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 _PANELS_PER_ROW = 3
 _PANELS_PER_STACK = 3
 _PANEL_SIDE_PX = 1200
+_TRUSTED_CONFIDENCE = 0.5
 
 
 def check_figure_path(path: str | Path) -> None:
@@ -44,7 +45,7 @@ def draw_outputs(path: str | Path, outputs: Mapping[str, Output], title: str) ->
     for place, (name, label, data) in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
         axes.set_title(label, parse_math=False)
-        _draw(axes, name, data, outputs[name].unit)
+        _draw(axes, name, data, outputs[name].unit, _colour_range(name, data, outputs.get("confidence")))
     with replacing(path) as partial:
         figure.savefig(partial, format=path.suffix.lower()[1:], dpi=120)
 
@@ -61,7 +62,15 @@ def _panels(name: str, output: Output) -> Iterator[tuple[str, NDArray[Any]]]:
             yield f"{name} {index + 1:.0f} of {len(data)}", data[int(index)]
 
 
-def _draw(axes: Axes, name: str, data: NDArray[Any], unit: str) -> None:
+def _colour_range(name: str, data: NDArray[Any], confidence: Output | None) -> tuple[float, float]:
+    """Guesses in the dark must not use up the colours of a depth map."""
+    if is_map(name) and confidence and confidence.data is not data and confidence.data.shape == data.shape:
+        trusted = data[confidence.data >= _TRUSTED_CONFIDENCE]
+        return display_range(name, trusted if trusted.size else data)
+    return display_range(name, data)
+
+
+def _draw(axes: Axes, name: str, data: NDArray[Any], unit: str, limits: tuple[float, float]) -> None:
     from matplotlib import colormaps
     from matplotlib.colors import PowerNorm
 
@@ -78,11 +87,10 @@ def _draw(axes: Axes, name: str, data: NDArray[Any], unit: str) -> None:
     if data.ndim == 3:
         axes.imshow(to_picture(name, data), extent=extent)
         return
-    low, high = display_range(name, data)
     image = axes.imshow(
         data.astype(np.float32),
         cmap=colormaps[MAP_COLOURS if is_map(name) else "gray"].with_extremes(bad="black"),
-        norm=PowerNorm(1 if is_map(name) else 1 / 2.2, low, high),
+        norm=PowerNorm(1 if is_map(name) else 1 / 2.2, *limits),
         extent=extent,
     )
     axes.figure.colorbar(image, ax=axes, shrink=0.85).set_label(unit, parse_math=False)

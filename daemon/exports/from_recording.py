@@ -47,7 +47,7 @@ def export_recording(
     recording.verify(
         lambda entry: entry.topic in topics and wanted(entry), lambda share: progress(share * _CHECKING_SHARE)
     )
-    arrays = sorted(recording.arrays(*topics, wanted=wanted), key=lambda array: topics.index(array.topic))
+    arrays = _in_order(recording.arrays(*topics, wanted=wanted), recording, selection)
     if all(array.topic.startswith(ASSET_PREFIX) for array in arrays) and (
         not arrays or selection.topics == DEFAULT_TOPICS
     ):
@@ -78,6 +78,22 @@ def _topics(recording: Recording, selection: Selection) -> list[str]:
             )
         topics += matching
     return list(dict.fromkeys(topics))
+
+
+def _in_order(arrays: list[RecordedArray], recording: Recording, selection: Selection) -> list[RecordedArray]:
+    """As chosen, then as the rig lists its pipelines: not by which of them happened to be faster."""
+    start = next(recording.messages(SESSION_START), None)
+    pipelines = [
+        f"result/{name}/" for name in (start.header.get("rig", {}).get("pipelines", ()) if start else ())
+    ]
+
+    def place(array: RecordedArray) -> list[list[bool]]:
+        return [
+            [not array.topic.startswith(prefix) for prefix in group]
+            for group in (selection.topics, pipelines)
+        ]
+
+    return sorted(arrays, key=place)
 
 
 def _filter(recording: Recording, selection: Selection) -> Callable[[Entry], bool]:

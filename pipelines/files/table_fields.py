@@ -47,7 +47,10 @@ def counts_up(column: ArrayLike) -> bool:
 
 
 def _fields(line: str, delimiter: str) -> list[str]:
-    fields = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+    if '"' in line or delimiter == " ":
+        fields = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+    else:
+        fields = line.split(delimiter)
     return [field.strip() for field in fields]
 
 

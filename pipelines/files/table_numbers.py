@@ -1,6 +1,7 @@
 """Reads the numbers of a text table, which use either a decimal point or a decimal comma throughout."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,9 @@ def looks_numeric(text: str) -> bool:
 
 
 def to_numbers(rows: list[Row], delimiter: str) -> NDArray[np.float64]:
+    if delimiter != ";":
+        with suppress(ValueError):
+            return np.array([row.fields for row in rows], np.float64)
     texts = {field for row in rows for field in row.fields}
     by_point, by_comma = _POINT.read(texts), _COMMA.read(texts)
     values = by_point if len(by_point) >= len(by_comma) else by_comma

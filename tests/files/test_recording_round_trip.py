@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from itertools import groupby
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -76,6 +77,14 @@ def test_the_mcap_package_reads_the_same_messages(session, tmp_path):
         stop = 4 + int.from_bytes(first[2].data[:4], "little")
         read.append((first[1].topic, json.loads(first[2].data[4:stop]), first[2].data[stop:]))
     assert read == encoded(session.messages)
+
+
+def test_the_example_in_the_manual_runs(session, tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/recordings.md").read_text("utf-8")
+    session.write(tmp_path / "night.mcap")
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert "(55, 4, 6) [range(0, 25), range(30, 60)]" in capsys.readouterr().out
 
 
 def test_arrays_show_gaps(session, rolled):

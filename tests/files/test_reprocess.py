@@ -13,6 +13,7 @@ from scotopic.config.overrides import with_changes
 from scotopic.daemon.cli.reprocess import reprocess
 from scotopic.daemon.recording import RecordingWriter, recorded_rig
 from scotopic.daemon.reprocess import reconstruct_recording
+from scotopic.daemon.reprocess.destinations import plan_destinations
 from scotopic.testing import local_bench
 
 CYCLES = 9
@@ -110,6 +111,11 @@ def test_a_bad_file_does_not_stop_the_others_and_a_cut_is_reported(lidar, tmp_pa
     assert "bad.mcap: is not a Scotopic recording" in result.stderr
     assert "cut.mcap: was cut short" in result.stderr
     assert {path.name for path in tmp_path.iterdir()} == {"bad.mcap", "cut.mcap", "cut.png"}
+
+
+def test_a_rolled_over_file_is_no_input_of_its_own(tmp_path):
+    inputs = [tmp_path / name for name in ("a.mcap", "a.part002.mcap", "b.part002.mcap")]
+    assert list(plan_destinations(inputs, str(tmp_path / "{name}.h5"))) == inputs[::2]
 
 
 def test_clashing_outputs_are_refused_first(lidar, tmp_path):
