@@ -42,8 +42,9 @@ def decode_photo(data: bytes, name: str, *, srgb: bool = True) -> Photo:
     except MemoryError:
         raise
     except Exception as error:  # The decoders raise a dozen unrelated types on a damaged file.
+        cause = error.args[0].decode() if error.args and isinstance(error.args[0], bytes) else error
         raise InputError(
-            f"{name}: cannot be decoded ({error}); use a complete raw, JPEG, PNG or TIFF photograph"
+            f"{name}: cannot be decoded ({cause}); use a complete raw, JPEG, PNG or TIFF photograph"
         ) from error
 
 

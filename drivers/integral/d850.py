@@ -83,9 +83,7 @@ class D850(Device[D850Settings]):
         try:
             photo = decode_photo(data, name)
         except InputError as error:
-            raise PassingError(
-                f"{name} arrived damaged ({error.__cause__})", "Try another USB cable."
-            ) from error
+            raise PassingError(f"{name} arrived damaged", "Try another USB cable.") from error
         if photo.is_raw != (self.settings.image_format == "raw"):
             raise DeviceError(f"the camera sent {name}, in another format", "Leave its QUAL button alone.")
         white_level = _WHITE_12_BIT if photo.white_level < 4096 else _WHITE_14_BIT

@@ -13,7 +13,7 @@ _INCHES, _HOMING, _PULL_OFF, _TOP_SPEED, _TRAVEL = 13, 22, 27, 110, 130
 _MOVING_STATES = ("Run", "Jog", "Home", "Hold:1", "Door:2", "Door:3")
 _STATUS_INTERVAL_S = 0.2
 _HOLD_TIMEOUT_S = 0.6
-_BOOT_S = 3.0
+_BOOT_S = 2.5
 
 
 class Grbl(SerialStage[GrblSettings]):
@@ -87,9 +87,8 @@ class Grbl(SerialStage[GrblSettings]):
                 time.sleep(_STATUS_INTERVAL_S)
             self._port.write(protocol.RESET)
         # Opening the port restarts some boards.
-        if not self._skip_to(
-            protocol.BANNER, self.settings.reply_timeout_s + _BOOT_S * (not self._parameters)
-        ):
+        banner_timeout_s = max(self.settings.reply_timeout_s, 0 if self._parameters else _BOOT_S)
+        if not self._skip_to(protocol.BANNER, banner_timeout_s):
             raise no_answer(self._skipped)
         self._awaited_oks = 0
         self._port.write(protocol.STATUS)
@@ -99,9 +98,10 @@ class Grbl(SerialStage[GrblSettings]):
         return status.state not in _MOVING_STATES
 
     def _is_slowing(self) -> bool:
-        """Silence means homing or a limit alarm. Only a reset ends those."""
+        """Silence means homing or a limit alarm, which only a reset ends. A homed stage can be waited for."""
         self._port.write(protocol.STATUS)
-        state = self._skip_to(b"<", _STATUS_INTERVAL_S)[1:].partition(b"|")[0]
+        timeout_s = _HOLD_TIMEOUT_S if self._homed else _STATUS_INTERVAL_S
+        state = self._skip_to(b"<", timeout_s)[1:].partition(b"|")[0]
         return state.decode(errors="replace") in _MOVING_STATES
 
     def _skip_to(self, start: bytes, timeout_s: float) -> bytes:

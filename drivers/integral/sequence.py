@@ -70,6 +70,7 @@ class _Scanner:
             self._stage.start_homing()
             self._await_rest("homing")
             self._approached_mm = None
+        self._session.start_clock()
         viewpoints = list(serpentine(self._grid, geometry, centre_mm))
         for index, viewpoint in enumerate(viewpoints):
             self._progress = index / len(viewpoints)

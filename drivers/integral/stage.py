@@ -36,7 +36,7 @@ def no_answer(received: bytes) -> DeviceError:
     if not received:
         return DeviceError("the controller does not answer", "Check its power, cable and address settings.")
     return DeviceError(
-        f"the controller's reply is garbled ({received[:40]!r})",
+        f"the controller's reply is garbled ({received[:16]!r})",
         "Check the cable and `baud_rate`, and that the port is this stage's.",
     )
 

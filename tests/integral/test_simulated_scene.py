@@ -27,19 +27,20 @@ def test_each_object_lines_up_at_its_own_disparity():
     grid = {"sequence.rows": 2, "sequence.columns": 2, "sequence.pitch_mm": 12.0}
     with local_bench("sim-integral", changes | grid) as bench:
         blocks, truth = list(bench.blocks(1)), bench.truth()
-    reference = truth["all_in_focus"].data.sum(2)
+    # Smoothed, because interpolation loses the finest detail and would favour whole-pixel shifts.
+    reference, *views = (
+        ndimage.gaussian_filter(image.sum(2), 1)
+        for image in (truth["all_in_focus"].data, *(block.data[0] for block in blocks))
+    )
     for label, depth_mm in enumerate(OBJECT_DEPTHS_MM, 1):
-        inside = ndimage.binary_erosion(truth["labels"].data == label, iterations=3)
+        inside = ndimage.binary_erosion(truth["labels"].data == label, iterations=4)
         assert np.all(truth["depth_mm"].data[inside] == depth_mm)
-        disparity_px = truth["disparity_px"].data[inside][0]
-
-        def error(trial_px, inside=inside):
-            shifts = (np.divide(block.meta["offset_mm"], 12) * trial_px for block in blocks)
-            views = [ndimage.shift(b.data[0].sum(2), shift) for b, shift in zip(blocks, shifts, strict=True)]
-            return np.abs(np.mean(views, 0) - reference)[inside].mean()
-
-        assert error(disparity_px) < 0.12 * reference[inside].mean()
-        assert error(disparity_px) < min(error(disparity_px - 0.7), error(disparity_px + 0.7))
+        trials_px = truth["disparity_px"].data[inside][0] + np.array([-0.2, 0, 0.2])
+        for view, block in zip(views, blocks, strict=True):
+            steps = np.divide(block.meta["offset_mm"], 12)
+            errors = [np.abs(ndimage.shift(view, steps * d) - reference)[inside].mean() for d in trials_px]
+            assert np.argmin(errors) == 1
+            assert errors[1] < 0.03 * reference[inside].mean()
 
 
 def test_a_light_field_is_seeded_and_its_centre_is_the_truth():

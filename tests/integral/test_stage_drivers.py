@@ -1,6 +1,5 @@
 """The three stage drivers against their emulators."""
 
-import time
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -10,7 +9,7 @@ import serial
 from scotopic.config.errors import DeviceError
 from scotopic.daemon.driver_factory import make_driver
 from scotopic.simulators import make_emulator
-from scotopic.testing import local_bench
+from scotopic.testing import local_bench, wait_until
 from scotopic.testing.contract import DeviceContract
 
 COMMON = {"speed_mm_per_s": 200.0, "reply_timeout_s": 1.0}
@@ -33,7 +32,7 @@ class StageContract(DeviceContract):
 
     def make_hazardous(self, driver):
         driver.start_homing()
-        until(lambda: not self.hardware.is_safe())
+        wait_until(lambda: not self.hardware.is_safe())
 
     @pytest.fixture(autouse=True)
     def _watch_the_hardware(self, emulator):
@@ -60,15 +59,8 @@ def stage_bench(kind, changes=None):
         yield bench, make_emulator(bench.world, "stage")
 
 
-def until(condition):
-    deadline_s = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline_s
-        time.sleep(0.005)
-
-
 def rest(stage):
-    until(lambda: not stage.poll()["moving"])
+    wait_until(lambda: not stage.poll()["moving"])
     return stage.poll()
 
 
@@ -85,7 +77,7 @@ def far_corner(stage):
 def start_crawling(stage, hardware):
     stage.configure(stage.settings.model_copy(update={"speed_mm_per_s": 0.05}))
     stage.start_move(*far_corner(stage))
-    until(lambda: not hardware.is_safe())
+    wait_until(lambda: not hardware.is_safe())
 
 
 def tell_controller(hardware, line, last_reply):
@@ -148,7 +140,7 @@ def test_homing_that_never_ends_is_stopped(kind):
     with stage_bench(kind, SLOW_HOMING | {"devices.stage.homing_timeout_s": 0.1}) as (bench, hardware):
         with pytest.raises(DeviceError, match="homing did not end"):
             homed(bench.device("stage"))
-        until(hardware.is_safe)
+        wait_until(hardware.is_safe)
 
 
 @every_stage
@@ -182,7 +174,7 @@ def test_stops_a_move_when_replies_are_lost_but_does_not_claim_safety(kind):
         bench.world.inject("stage", "silent")
         with pytest.raises(DeviceError, match="does not answer"):
             rest(stage)
-        until(hardware.is_safe)
+        wait_until(hardware.is_safe)
         with pytest.raises(DeviceError):
             stage.make_safe()
         bench.world.repair()
@@ -218,7 +210,7 @@ def test_opening_stops_what_a_dead_process_left_moving(kind, command, reply):
     with stage_bench(kind, SLOW_HOMING) as (bench, hardware):
         with serial.serial_for_url(f"socket://127.0.0.1:{bench.world.get('stage-port')}", timeout=30) as port:
             port.write(command)
-            until(lambda: not hardware.is_safe())
+            wait_until(lambda: not hardware.is_safe())
             assert not reply or port.read_until(reply).endswith(reply)
         assert not bench.device("stage").poll()["homed"]
         assert hardware.is_safe()
