@@ -8,7 +8,7 @@ from scotopic.config.errors import RigError
 
 
 @cache
-def _installed() -> EntryPoints:
+def installed_entry_points() -> EntryPoints:
     return EntryPoints(
         point
         for package in distributions()
@@ -19,12 +19,12 @@ def _installed() -> EntryPoints:
 
 def plugin_names(group: str) -> list[str]:
     """Names registered under `scotopic.<group>`."""
-    return sorted(_installed().select(group=f"scotopic.{group}").names)
+    return sorted(installed_entry_points().select(group=f"scotopic.{group}").names)
 
 
 def load_plugin(group: str, name: str) -> Any:
     """Import the object registered as `name` under `scotopic.<group>`."""
-    for point in _installed().select(group=f"scotopic.{group}", name=name):
+    for point in installed_entry_points().select(group=f"scotopic.{group}", name=name):
         try:
             return point.load()
         except ModuleNotFoundError as error:

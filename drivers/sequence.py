@@ -32,6 +32,9 @@ class Session(Protocol):
         ends the process. Raises `SessionStopped` if a stop is pending.
         """
 
+    def start_clock(self) -> None:
+        """Say that start-up is over. The first call, or else the first block, starts the duration."""
+
     def wait(self, duration_s: float) -> None:
         """Sleep, but raise `SessionStopped` as soon as a stop is pending."""
 

@@ -1,6 +1,7 @@
 """The state of a simulated bench. It lives in a folder, so like real hardware it outlives any process."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -62,4 +63,5 @@ class World:
             path.unlink(missing_ok=True)
 
     def has_fault(self, device: str, fault: str) -> bool:
-        return (self.folder / f"{device}.{fault}.fault").exists()
+        # Emulators ask thousands of times a second, and pathlib costs more than the system call.
+        return os.access(f"{self.folder}/{device}.{fault}.fault", os.F_OK)

@@ -83,6 +83,9 @@ class LocalBench:
     def expect(self, device: str, activity: str, within_s: float, progress: float | None = None) -> None:
         """There is no watchdog here."""
 
+    def start_clock(self) -> None:
+        """Nor is there a clock."""
+
     def wait(self, duration_s: float) -> None:
         time.sleep(duration_s)
 

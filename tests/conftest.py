@@ -1,9 +1,12 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["scotopic.testing.fixtures"]
 pytest.register_assert_rewrite("scotopic.testing.contract")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -17,6 +20,17 @@ def measured_data():
     if not folder:
         pytest.skip("SCOTOPIC_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def scotopic():
+    """Runs the command as a user does."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-P", "-m", "scotopic.daemon", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+
+    return run
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -27,6 +27,8 @@ class Pf32Settings(DeviceSettings):
     """Set wire-ins 0x16 and 0x17, without which some bitfiles give only zeros."""
     connect_timeout_s: float = Field(10.0, gt=0, le=25)
     """How long the camera may take to load its firmware."""
+    hung_after_s: float = Field(0.7, ge=0.2, le=30)
+    """A read that takes longer ends the session. Up to 0.7, the laser is then locked within a second."""
     library: RigPath | None = None
     """The vendor's `PF32_API.dll` or `libPF32_API.so`. Unset, the system's library path is searched."""
     firmware: RigPath | None = None

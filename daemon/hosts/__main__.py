@@ -10,6 +10,7 @@ import time
 
 from scotopic.daemon.hosts.host import Host, Launch
 from scotopic.daemon.hosts.lifeline import take_lifeline
+from scotopic.daemon.links.network import flush_closed_sockets
 
 
 def main() -> None:
@@ -26,6 +27,7 @@ def main() -> None:
     threading.Thread(target=outlive_parent_briefly, daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: host.leave())
     host.run()
+    flush_closed_sockets(1.5)
     # A thread may be stuck in a vendor library, and everything that matters has been closed.
     os._exit(0)
 

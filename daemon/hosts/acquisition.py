@@ -45,7 +45,6 @@ class AcquisitionHost(Host):
         self._has_room = threading.Event()
         self._ended: Future[Json] = Future()
         self._renewed_s = 0.0
-        self._began_s: float | None = None
         self._ended_s: float | None = None
 
     def do_bind(self, rig: Json, settings_revision: int, next_seq: dict[str, int], replaying: bool) -> Json:
@@ -72,7 +71,9 @@ class AcquisitionHost(Host):
             self._source = LiveSource(
                 self, self._rig, World(Path(emulators)) if emulators else None, guardians
             )
-        self._leases = [Lease(**guardian) for guardian in guardians.values()]
+        self._leases = [
+            self.cleanup.enter_context(closing(Lease(**guardian))) for guardian in guardians.values()
+        ]
         opened: Future[Json] = Future()
         thread = threading.Thread(target=self._serve_source, args=(self._source, opened), daemon=True)
         thread.start()
@@ -85,7 +86,7 @@ class AcquisitionHost(Host):
         self._gateway = GatewayLink(gateway, self.launch.token)
         self._source.stopping.clear()
         self._ended = Future()
-        self._began_s = self._ended_s = None
+        self._source.began_s = self._ended_s = None
         self.active = True
         self._jobs.put(partial(self._run_session, self._source, header, cycles, duration_s))
 
@@ -114,7 +115,8 @@ class AcquisitionHost(Host):
 
     def status(self) -> Json:
         activity = self._source.activity if self._source else None
-        elapsed_s = (self._ended_s or time.monotonic()) - self._began_s if self._began_s else 0.0
+        began_s = self._source.began_s if self._source else None
+        elapsed_s = (self._ended_s or time.monotonic()) - began_s if began_s else 0.0
         return {
             **(self._stream.counts() if self._stream else {}),
             "elapsed_s": elapsed_s,
@@ -148,6 +150,8 @@ class AcquisitionHost(Host):
         assert self._stream
         self._source.activity = None
         self._stream.end()
+        if self.active:
+            self._gateway.close()
         self.tell("failed", fault=fault.to_json(), status=self.status())
         self.leave()
 
@@ -212,10 +216,8 @@ class AcquisitionHost(Host):
         finished_cycles = 0
         with closing(source.blocks()) as blocks:
             for block in blocks:
-                # Homing, uploads and checks before the first exposure are start-up, not duration.
-                self._began_s = self._began_s or (
-                    source.activity.since_s if source.activity else time.monotonic()
-                )
+                source.start_clock()
+                assert source.began_s
                 while source.lossless and not self._has_room.wait(0.1):
                     source.expect("replay", "waiting for the pipelines", 10.0)
                 stamp_s = time.time() if source.lossless else block.time_s
@@ -223,7 +225,7 @@ class AcquisitionHost(Host):
                     partial(self._stream.send_block, may_drop=not source.lossless), block, stamp_s
                 )
                 finished_cycles += block.ends_cycle
-                overtime_s = time.monotonic() - self._began_s - (duration_s or float("inf"))
+                overtime_s = time.monotonic() - source.began_s - (duration_s or float("inf"))
                 if finished_cycles == cycles or overtime_s >= (0 if block.ends_cycle else _FINISH_CYCLE_S):
                     self._ended_s = time.monotonic()
                     return

@@ -143,5 +143,3 @@ class GatewayHost(Host):
             end = {"type": "end", "outcome": "fault", "faults": [message], "next_seq": self._outlet.next_seq}
             for fields in (fault, end):
                 self.do_event(shared | fields | {"seq": self._last_event["seq"] + 1})
-        self.unwatch(self._outlet.socket)
-        time.sleep(0.1)

@@ -24,6 +24,7 @@ LEASE_S = 0.6
 """In a session, the device is made safe if the supervisor or acquisition is silent for this long."""
 _CHECK_EVERY_S = {True: 0.2, False: 1.0}
 _REOPEN_EVERY_S = 1.0
+_OPEN_S = 30.0
 _LAST_TRIES_S = 10.0
 _OWN_METHODS = frozenset({"open", "close", "emit"})
 _ALWAYS_ALLOWED = frozenset({"configure", "identity", "readback", "check", "make_safe"})
@@ -117,6 +118,7 @@ class GuardianHost(Host):
                 self.tell("fault", fault=Fault(part, problem, advice).to_json())
 
     def _open(self) -> None:
+        self.allowance_s = _OPEN_S
         device = make_driver(self._rig, self.launch.name, self._world)
         try:
             device.open()

@@ -61,6 +61,9 @@ class Lease:
         self._socket.sndhwm = 100
         self._socket.connect(address)
 
+    def close(self) -> None:
+        self._socket.close()
+
     def renew(self) -> None:
         if self._socket.poll(0, zmq.POLLOUT):
             self._socket.send(self._renewal)

@@ -56,6 +56,8 @@ class Host:
         self.cleanup = ExitStack()
         self.active = False
         """Whether a session is on. An idle process wakes rarely."""
+        self.allowance_s = 0.0
+        """Extra time for the step that the loop is in, before the supervisor takes it for hung."""
         self.pinged_s = time.monotonic()
         self._leaving = threading.Event()
         self._status: Json = {}
@@ -141,7 +143,7 @@ class Host:
                 if handler := self._handlers.get(source):
                     handler()
             self.tick()
-            self._turned_s = time.monotonic()
+            self._turned_s, self.allowance_s = time.monotonic(), 0.0
             if self._turned_s - snapshot_s >= _ACTIVE_TICK_S:
                 self._status, snapshot_s = self.status(), self._turned_s
 
@@ -157,7 +159,9 @@ class Host:
     def _beat(self) -> None:
         # From a thread, so that the supervisor can tell a busy loop from a frozen process.
         while not self._leaving.wait(_ACTIVE_BEAT_S if self.active else _IDLE_TICK_S):
-            self.tell("beat", status=self._status, busy_s=time.monotonic() - self._turned_s)
+            self.tell(
+                "beat", status=self._status, busy_s=time.monotonic() - self._turned_s - self.allowance_s
+            )
 
     def _run_posted(self) -> None:
         self._wake_in.recv(4096)

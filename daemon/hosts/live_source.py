@@ -2,9 +2,10 @@
 
 import time
 from collections import deque
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from scotopic.config.errors import ScotopicError
@@ -20,7 +21,7 @@ from scotopic.daemon.fault import Fault
 from scotopic.daemon.hosts.guardian_proxy import GuardianProxy
 from scotopic.daemon.hosts.host import Json
 from scotopic.daemon.hosts.source import Activity, Sink, Source
-from scotopic.drivers import Sequence
+from scotopic.drivers import Sequence, SessionStopped
 from scotopic.simulators import Scene, World
 
 _OPEN_S = 120.0
@@ -76,14 +77,32 @@ class LiveSource(Source):
         self._note("sequence", "starting", _DEVICE_CALL_S)
         with ExitStack() as session:
             for name in self._devices.keys() - self._guardians.keys():
-                session.callback(self._call, name, "make_safe")
-            for block in session.enter_context(closing(self._sequence.acquire(self))):
+                session.push(partial(self._make_safe, name))
+            blocks = session.enter_context(closing(self._sequence.acquire(self)))
+            while block := self._next_block(blocks):
+                progress = self.activity.progress if self.activity else None
+                self._note("acquisition", "handing over frames", _NEXT_BLOCK_S, progress)
                 if block.ends_cycle and self._scene:
                     for name, truth in self._scene.truth().items():
                         self.sink.send_truth(name, truth, block.cycle)
                 yield block
-                progress = self.activity.progress if self.activity else None
                 self.expect(block.device, "acquiring", _NEXT_BLOCK_S, progress)
+
+    def _next_block(self, blocks: Iterator[RawBlock]) -> RawBlock | None:
+        try:
+            return next(blocks, None)
+        except SessionStopped:
+            raise
+        except Exception as error:
+            # Lay the blame now, before cleaning up turns to other devices.
+            raise Fault.from_error(self.activity.part if self.activity else "sequence", error) from error
+
+    def _make_safe(self, device: str, _: object, leaving_with: BaseException | None, __: object) -> None:
+        try:
+            self._call(device, "make_safe")
+        except ScotopicError:
+            if not isinstance(leaving_with, Fault):
+                raise
 
     def tend(self) -> None:
         self.apply_changes()
@@ -135,6 +154,6 @@ class LiveSource(Source):
         with blaming(device):
             return getattr(self._devices[device], method)(*arguments)
 
-    def _note(self, part: str, text: str, within_s: float) -> None:
+    def _note(self, part: str, text: str, within_s: float, progress: float | None = None) -> None:
         """Set the watchdog for a step that a pending stop must not interrupt."""
-        self.activity = Activity(part, text, within_s, None, time.monotonic())
+        self.activity = Activity(part, text, within_s, progress, time.monotonic())

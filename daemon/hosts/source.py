@@ -32,7 +32,7 @@ class Sink(Protocol):
 
 
 class Source(ABC):
-    """Apart from `activity`, `stopping` and `request_change`, only the source's own thread uses it."""
+    """Other threads touch only `activity`, `began_s`, `stopping` and `request_change`."""
 
     lossless = False
     """Whether it can wait for slow consumers."""
@@ -41,6 +41,7 @@ class Source(ABC):
         self.sink = sink
         self.stopping = threading.Event()
         self.activity: Activity | None = None
+        self.began_s: float | None = None
 
     @abstractmethod
     def open(self) -> None: ...
@@ -67,6 +68,9 @@ class Source(ABC):
         self.activity = Activity(device, activity, within_s, progress, time.monotonic())
         if self.stopping.is_set():
             raise SessionStopped
+
+    def start_clock(self) -> None:
+        self.began_s = self.began_s or time.monotonic()
 
     def wait(self, duration_s: float) -> None:
         if self.activity:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import zmq
 
 from scotopic.client.connection import LOOPBACK, PortOffset
 from scotopic.daemon.fault import Fault
 from scotopic.daemon.keys import KeyRing
+
+if TYPE_CHECKING:
+    from zmq.auth.thread import ThreadAuthenticator
 
 _ROLES_BY_DOMAIN = {"clients": ("watch", "control"), "workers": ("worker",)}
 
@@ -30,7 +34,7 @@ class Network:
             socket.curve_secretkey = KeyRing().server_secret()
             socket.curve_server = True
             socket.zap_domain = domain.encode()
-            _start_authenticator()
+            _authenticator()
             self._bind(socket, self.listen, offset)
 
     def bind_internal(self, socket: zmq.Socket[Any], worker_offset: PortOffset | None = None) -> str:
@@ -66,7 +70,7 @@ class _KeyCheck:
 
 
 @cache
-def _start_authenticator() -> object:
+def _authenticator() -> ThreadAuthenticator:
     from zmq.auth.thread import ThreadAuthenticator
 
     authenticator = ThreadAuthenticator(zmq.Context.instance())
@@ -74,3 +78,13 @@ def _start_authenticator() -> object:
     for domain in _ROLES_BY_DOMAIN:
         authenticator.configure_curve_callback(domain, _KeyCheck())
     return authenticator
+
+
+def flush_closed_sockets(timeout_s: float) -> None:
+    """Let lingering messages go out. Nothing in this process can use ZeroMQ afterwards."""
+    if _authenticator.cache_info().currsize:
+        _authenticator().stop()
+    # Terminating waits for every socket to close, and a stuck thread may hold one for ever.
+    flushing = threading.Thread(target=zmq.Context.instance().term, daemon=True)
+    flushing.start()
+    flushing.join(timeout_s)

@@ -15,6 +15,9 @@ from scotopic.daemon.fault import Fault
 
 Json = dict[str, Any]
 
+_REMOTE_WARM_UP_S = 30.0
+_EMITTING_BUSY_S = 2.0
+
 
 @dataclass(frozen=True)
 class Role:
@@ -100,18 +103,19 @@ class Child:
     def diagnose(self) -> Fault | None:
         """What is wrong with the process, if anything."""
         advice = "Check the log and the machine's memory and load."
-        if self.process and (code := self.process.poll()) is not None:
+        silent_s = time.monotonic() - self.heard_s
+        # A process that leaves in good order has sent the reason, which may still be on its way.
+        if self.process and (code := self.process.poll()) is not None and (code or silent_s > 1.0):
             return Fault(self.label, f"its process ended unexpectedly (exit status {code})", advice)
-        # Imports and compilation hold the interpreter, so a local process is watched once it is ready.
-        if time.monotonic() - self.heard_s > self.role.silent_s * (
-            1 if self.ready else 1e3 if self.process else 6
-        ):
-            if self.process is None:
-                return Fault(self.label, "its link is down", "Check the network and the remote machine.")
+        if self.process is None and silent_s > (self.role.silent_s if self.ready else _REMOTE_WARM_UP_S):
+            return Fault(self.label, "its link is down", "Check the network and the remote machine.")
+        # Imports and compilation hold the interpreter. Until it is ready, only its commands have deadlines.
+        if self.ready and silent_s > self.role.silent_s:
             return Fault(self.label, f"its process was frozen for {self.role.silent_s:g} s", advice)
-        if self.ready and self.busy_s > self.role.busy_s:
+        busy_limit_s = _EMITTING_BUSY_S if self.status.get("safety") == "emitting" else self.role.busy_s
+        if self.ready and self.busy_s > busy_limit_s:
             advice = "Switch the device off and on." if self.role is GUARDIAN else advice
-            return Fault(self.label, f"hung for {self.role.busy_s:g} s", advice)
+            return Fault(self.label, f"hung for {busy_limit_s:g} s", advice)
         return None
 
     def dismiss(self, fault: Fault) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import tempfile
 from collections.abc import Awaitable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from scotopic.config.rig import Rig
@@ -24,6 +25,7 @@ from scotopic.daemon.supervisor.events import Events
 from scotopic.daemon.supervisor.options import DaemonOptions
 
 _START_S = 120.0
+_SETTLE_S = 15.0
 _COMPILE_S = 900.0
 _GRACE_S = {GUARDIAN: 16.0, SCENE: 20.0, WORKER: 0.0}
 _DEFAULT_GRACE_S = 6.0
@@ -125,10 +127,15 @@ class Crew:
         async with self._hardware_lock:
             await self._ensure_guardian(device)
 
-    async def hardware_settled(self) -> None:
-        """Wait for any rescue that is under way."""
+    async def hardware_opened(self) -> None:
+        """Wait while devices are being opened, with the settings that were in force when that began."""
         async with self._hardware_lock:
             return
+
+    async def hardware_settled(self) -> None:
+        """Wait a while for any rescue that is under way."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.hardware_opened(), _SETTLE_S)
 
     async def disband(self) -> None:
         await self._dismiss(child for child in self._members.values() if child.role is not GATEWAY)

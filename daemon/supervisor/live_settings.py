@@ -63,7 +63,7 @@ class LiveSettings:
     async def _apply(self, changes: Json) -> Json | Fault:
         crew = self._crew
         try:
-            await crew.hardware_settled()
+            await crew.hardware_opened()
             outcome: Json = {
                 "settings_revision": crew.settings_revision + 1,
                 "settings": {},

@@ -226,6 +226,10 @@ class Session:
                 source_gone = True
                 for consumer in waiting:
                     consumer.notify("cut_short")
+            if not self._crew.ready(GATEWAY):
+                # Their results, and their last word, have nowhere to go.
+                for worker in (child for child in waiting if child.role is WORKER):
+                    self._bus.dismiss(worker, Fault(worker.label, "lost the gateway"), 0.0)
             if time.monotonic() > deadline_s:
                 for consumer in waiting:
                     problem = f"had not finished its queue {_DRAIN_S:g} s after the session"

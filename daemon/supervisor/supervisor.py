@@ -17,6 +17,7 @@ from scotopic.daemon.supervisor.options import DaemonOptions, SessionPlan
 from scotopic.daemon.supervisor.session import Session
 
 _KEPT_ASSETS = 64
+_RESCUE_S = 3.0
 _log = logging.getLogger("scotopic")
 
 
@@ -198,6 +199,7 @@ class Supervisor:
             self.bus.background(self.crew.ensure_gateway())
 
     async def _rescue(self, device: str) -> None:
+        overdue = asyncio.get_running_loop().call_later(_RESCUE_S, self._raise_alarm, device)
         try:
             await self.crew.rescue(device)
         except Fault as fault:
@@ -205,6 +207,8 @@ class Supervisor:
             self._raise_alarm(device)
         else:
             self.events.emit("recovered", f"{device} was reopened and is confirmed safe", part=device)
+        finally:
+            overdue.cancel()
 
     def _raise_alarm(self, device: str) -> None:
         message = (

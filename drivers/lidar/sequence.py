@@ -61,7 +61,7 @@ class _Acquisition:
         stream = self._stream = self._start()
         self._cycle_stop = self._settings.frames_per_cycle
         while True:
-            self._session.expect(CAMERA, "reading frames", _DEADLINE_S)
+            self._session.expect(CAMERA, "reading frames", self._camera.settings.hung_after_s)
             for run in stream.read(self._cycle_stop - stream.next_frame):
                 yield from self._cut(run)
             self._apply_changes()
@@ -77,6 +77,7 @@ class _Acquisition:
             self._session.wait(0.05)
         if not self._camera.has_footers:
             self._session.warn(CAMERA, "frame footers are locked out, so lost frames cannot be detected")
+        self._session.start_clock()
         return FrameStream(self._camera)
 
     def _apply_changes(self) -> None:
@@ -84,10 +85,10 @@ class _Acquisition:
         if not self._session.apply_changes():
             return
         changed = self._session.rig
-        # A change that was refused and undone leaves the rig as it was, but may have touched some frames.
+        # Arming, or a change that was refused and undone, leaves the rig as it was but not the frames.
         if changed == rig or (changed.devices, changed.scene) != (rig.devices, rig.scene):
             self._unsettle()
-        if (changed.devices, changed.sequence) != (rig.devices, rig.sequence):
+        if changed == rig or (changed.devices, changed.sequence) != (rig.devices, rig.sequence):
             self._read_timing()
             self._check()
 
@@ -124,7 +125,7 @@ class _Acquisition:
         self._sync.expect(timing, delayer["pulse_width_ns"])
 
     def _check(self) -> None:
-        self._session.expect(CAMERA, "measuring the sync", _DEADLINE_S)
+        self._session.expect(CAMERA, "measuring the sync", self._camera.settings.hung_after_s)
         steady = self._sync.is_steady()
         if not (steady and self._sync_is_steady):
             self._unsettle()

@@ -62,6 +62,7 @@ class Sweep:
         try:
             for start, timing in self._batches.items():
                 self._upload(start, timing.pulses)
+                self._session.start_clock()
                 self._samples.append(self._record(timing))
                 readings.append(split_readings(self._samples[-1], timing, self._daq.settings.saturation_v))
         except (RejectedSweepError, DaqOverflowError):
