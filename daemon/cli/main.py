@@ -7,7 +7,7 @@ import typer
 
 from scotopic.config.errors import ScotopicError
 from scotopic.config.plugins import load_plugin, plugin_names
-from scotopic.daemon.cli import control, demo, export, network, reprocess, run
+from scotopic.daemon.cli import console, control, demo, doctor, export, init, network, reprocess, run
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
@@ -19,10 +19,13 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "watch": control.watch,
     "arm": control.arm,
     "disarm": control.disarm,
+    "console": console.console,
     "run": run.run,
     "replay": run.replay,
     "export": export.export,
     "reprocess": reprocess.reprocess,
+    "init": init.init,
+    "doctor": doctor.doctor,
     "keys": network.keys,
     "worker": network.worker,
 }

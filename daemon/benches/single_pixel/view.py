@@ -1,0 +1,79 @@
+"""The console's view of the single-pixel bench."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scotopic.client import Message
+from scotopic.daemon.console.figures import Figure, Line, Plot, Rows
+from scotopic.daemon.console.latest import Messages
+from scotopic.daemon.console.link import DaemonLink
+from scotopic.daemon.console.view import View, picture_of, with_truth
+
+_SAMPLES = "raw/daq/samples"
+_CLOSE_UP_EXPOSURES = 8
+
+
+class SinglePixelView(View):
+    pipeline_kind = "single-pixel"
+    raw_topics = (_SAMPLES,)
+
+    def __init__(self, link: DaemonLink) -> None:
+        super().__init__(link)
+        self._close_up_ms: float | None = None
+
+    def choices(self) -> dict[str, str]:
+        own = [name for name in self.rig.pipelines if self.is_own(name)]
+        others = {name: name for name in self.rig.pipelines if name not in own}
+        return {own[0]: "side by side", **others} if own else others
+
+    def pick(self, key: str, x: float, y: float) -> None:
+        if key == "sweep":
+            self._close_up_ms = x
+
+    def warning(self) -> str:
+        samples = self.link.latest.messages.get(_SAMPLES)
+        return (
+            f"Sweep rejected: {samples.header['rejected']}" if samples and samples.header["rejected"] else ""
+        )
+
+    def bench_rows(self, outputs: Messages, messages: Messages) -> Rows:
+        pictures = [
+            replace(picture_of("image", image, name), key=f"{name}/image", caption=image.header["method"])
+            for name in filter(self.is_own, self.rig.pipelines)
+            if (image := messages.get(f"result/{name}/image"))
+        ]
+        images = [*pictures[:-1], *with_truth(pictures[-1], messages)] if pictures else []
+        traces = self._traces(messages[_SAMPLES]) if _SAMPLES in messages else []
+        return [row for row in (images, traces) if row]
+
+    def _traces(self, samples: Message) -> list[Figure]:
+        if not samples.array.size:
+            return []
+        photodiode_v, marker_v = samples.array[-1]
+        step_ms = 1000 / samples.header["rate_hz"]
+        exposure_ms = (samples.header["exposure_us"] + samples.header["dark_us"]) / 1000
+        length = min(len(marker_v), max(2, round(_CLOSE_UP_EXPOSURES * exposure_ms / step_ms)))
+        middle = len(marker_v) / 2 if self._close_up_ms is None else self._close_up_ms / step_ms
+        start = round(min(max(middle - length / 2, 0), len(marker_v) - length))
+        axis_ms = start * step_ms, step_ms
+        threshold_v = (np.fmin.reduce(marker_v) + np.fmax.reduce(marker_v)) / 2
+        sweep = Plot(
+            key="sweep",
+            title="Photodiode",
+            caption="click to move the close-up",
+            line=Line(photodiode_v, (0.0, step_ms)),
+            x_label="time in the sweep (ms)",
+            y_label="V",
+            band=(start * step_ms, (start + length) * step_ms),
+        )
+        close_up = replace(
+            sweep,
+            key="close-up",
+            title="Close-up",
+            caption="shaded while the DMD's marker is high",
+            line=Line(photodiode_v[start : start + length], axis_ms),
+            shading=Line(marker_v[start : start + length] > threshold_v, axis_ms),
+            band=None,
+        )
+        return [sweep, close_up]

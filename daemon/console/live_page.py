@@ -1,0 +1,96 @@
+"""A daemon's pictures: the bench's own with its settings beside them, or a replay's."""
+
+import time
+
+from nicegui import ui
+
+from scotopic.daemon.console.console import Console
+from scotopic.daemon.console.figure_stream import figure_area
+from scotopic.daemon.console.link import POLL_S, DaemonLink
+from scotopic.daemon.console.settings_form import SettingsPanel
+from scotopic.daemon.console.view import View, view_for
+from scotopic.daemon.console.widgets import box, button, say, showing_refusals
+from scotopic.daemon.console.wording import duration_text
+
+_OLD_S = 5.0
+
+
+def live_page(link: DaemonLink) -> None:
+    ui.timer(POLL_S, _Pictures(link, with_settings=True).refresh)
+
+
+def replay_page(console: Console) -> None:
+    replay = console.replay
+    if replay is None:
+        ui.label("Nothing is being replayed. Choose a recording under Sessions.").classes("empty")
+        return
+
+    def again() -> None:
+        with showing_refusals():
+            console.start_replay(replay.name)
+            ui.context.client.sub_pages_router.refresh()
+
+    with box("replay-bar"):
+        ui.label("REPLAY").classes("mark")
+        ui.label(replay.name).classes("replay-name")
+        progress = ui.label().classes("replay-state")
+        stop, restart = button("End replay", replay.stop), button("Play again", again)
+    pictures = _Pictures(replay.link, with_settings=False)
+
+    def refresh() -> None:
+        is_running, status = replay.running, replay.link.status
+        if is_running:
+            replay.link.want()
+            is_playing = status and status["state"] != "starting"
+            progress.set_text("playing" if is_playing else "preparing")
+        elif stop.visible:
+            progress.set_text(replay.ending())
+        stop.set_visibility(is_running)
+        restart.set_visibility(not is_running)
+        pictures.refresh()
+
+    ui.timer(POLL_S, refresh)
+
+
+class _Pictures:
+    def __init__(self, link: DaemonLink, *, with_settings: bool) -> None:
+        self._link, self._with_settings = link, with_settings
+        self._box = box("pictures")
+        self._daemon_id: int | None = None
+        self._view: View | None = None
+        self._settings: SettingsPanel | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        snapshot = self._link.snapshot
+        # A restarted daemon may run another rig.
+        if snapshot and snapshot.daemon_id != self._daemon_id:
+            self._daemon_id = snapshot.daemon_id
+            self._view = view_for(self._link, snapshot.rig.bench)
+            with self._box.clear():
+                self._build(self._view)
+        if self._view:
+            self._view.refresh_controls()
+            age_s = time.monotonic() - self._link.latest.result_s
+            is_old = self._link.latest.messages and self._link.latest.result_s and age_s > _OLD_S
+            say(self._age, f"picture is {duration_text(age_s)} old" if is_old else "")
+            say(self._warning, self._view.warning(), "warn")
+        if self._settings:
+            self._settings.refresh()
+
+    def _build(self, view: View) -> None:
+        def choose(pipeline: str) -> None:
+            view.pipeline = pipeline
+            self._link.latest.announce()
+
+        with box("toolbar"):
+            if self._with_settings:
+                button("Settings", lambda: self._settings and self._settings.toggle()).props("icon=tune")
+            if len(view.choices()) > 1:
+                chooser = ui.toggle(view.choices(), value=view.pipeline, on_change=lambda e: choose(e.value))
+                chooser.props("unelevated no-caps")
+            view.build_controls()
+            self._warning = ui.label().classes("warning").props("role=alert")
+            self._age = ui.label().classes("age")
+        self._settings = SettingsPanel(self._link) if self._with_settings else None
+        figure_area(view)

@@ -1,0 +1,101 @@
+"""What is always in view. Tabs swap only the middle of the page, so the laser's button never goes away."""
+
+import asyncio
+import time
+
+from nicegui import ui
+
+from scotopic.daemon.console.console import Console
+from scotopic.daemon.console.health import HealthPanel
+from scotopic.daemon.console.laser_controls import LaserControls
+from scotopic.daemon.console.link import POLL_S, DaemonLink, Json
+from scotopic.daemon.console.live_page import live_page, replay_page
+from scotopic.daemon.console.safety import alarm
+from scotopic.daemon.console.session_controls import SessionControls
+from scotopic.daemon.console.sessions_page import sessions_page
+from scotopic.daemon.console.widgets import Tone, box, say, set_tone
+from scotopic.daemon.console.wording import duration_text, size_text
+
+_FIRST_ANSWER_S = 1.0
+_TABS = {"/": "Live", "/sessions": "Sessions", "/calibrate": "Calibrate"}
+_STATE_TONES: dict[str, Tone] = {"running": "good", "idle": "plain", "fault": "bad"}
+
+
+async def build_page(console: Console) -> None:
+    console.link.want()
+    deadline_s = time.monotonic() + _FIRST_ANSWER_S
+    while console.link.status is None and time.monotonic() < deadline_s:
+        await asyncio.sleep(0.02)
+    ui.colors(primary="#5fb0c9", negative="#8f2a26", positive="#1f5f43")
+    _Page(console)
+
+
+class _Page:
+    def __init__(self, console: Console) -> None:
+        self._link: DaemonLink = console.link
+        with box("page"):
+            with ui.element("header") as header:
+                self._build_header()
+            self._alarm = ui.label().classes("banner").props("role=alert")
+            with ui.element("main").classes("needs-link"):
+                pages = {
+                    "/": lambda: live_page(console.link),
+                    "/sessions": lambda: sessions_page(console),
+                    "/replay": lambda: replay_page(console),
+                }
+                ui.sub_pages(pages)
+            with ui.element("aside"):
+                self._session = SessionControls(self._link)
+                self._doing = ui.label().classes("doing")
+                self._health = HealthPanel(self._link)
+            with header:
+                self._laser = LaserControls(self._link, lambda: self._session.start(True))
+        self._refresh()
+        ui.timer(POLL_S, self._tick)
+
+    def _build_header(self) -> None:
+        with box("identity"):
+            self._rig = ui.label().classes("rig")
+            self._kind = ui.label().classes("mark")
+        with ui.element("nav"):
+            self._tabs = {path: ui.link(label, path) for path, label in _TABS.items()}
+        self._recording = ui.label().classes("recording")
+        self._state = ui.label().classes("state")
+
+    def _tick(self) -> None:
+        self._link.want()
+        self._refresh()
+        ui.run_javascript("scotopic.alive()")
+
+    def _refresh(self) -> None:
+        status, snapshot = self._link.status, self._link.snapshot
+        about = snapshot.status if snapshot else {}
+        session = (status or {}).get("session") or {}
+        self._rig.set_text(about.get("rig", "Scotopic"))
+        say(self._kind, "REPLAY" if about.get("replay") else "SIMULATED" if about.get("simulated") else "")
+        state = status["state"] if status else "no daemon"
+        elapsed = f" {duration_text(session['duration_s'])}" if state == "running" else ""
+        say(self._state, state.capitalize() + elapsed, _STATE_TONES.get(state, "warn" if status else "bad"))
+        if recording := session.get("recording"):
+            say(self._recording, f"● REC {size_text(recording.get('written_bytes', 0))}", "bad")
+        else:
+            say(self._recording, "not recording" if session else "")
+        say(self._alarm, alarm(status), "alarm")
+        say(self._doing, *_doing(status))
+        here = ui.context.client.sub_pages_router.current_path.partition("?")[0]
+        for path, tab in self._tabs.items():
+            set_tone(tab, "good" if path == {"/replay": "/sessions"}.get(here, here) else "plain")
+        for part in (self._laser, self._session, self._health):
+            part.refresh(status)
+
+
+def _doing(status: Json | None) -> tuple[str, Tone]:
+    if status is None:
+        return "", "plain"
+    if session := status["session"]:
+        if session["activity"] and not status["waiting_for"]:
+            share = "" if session["progress"] is None else f", {session['progress']:.0%}"
+            return session["activity"] + share, "plain"
+    elif status["fault"]:
+        return status["fault"], "bad"
+    return (f"preparing {', '.join(status['waiting_for'])}" if status["waiting_for"] else ""), "plain"

@@ -1,0 +1,32 @@
+// Colours and tick marks that all figures share.
+export const INK = "#aab4be";
+export const FAINT = "#28313b";
+export const ACCENT = "#5fb0c9";
+export const MARKER = "#f0a04b";
+
+// About `count` round values between the limits, each with its label.
+export function ticks(low, high, count) {
+  const rough = (high - low) / Math.max(count, 1);
+  if (!(rough > 0)) return [];
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough * 0.75);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
+    const value = (first + index) * step;
+    const rounded = Number(value.toPrecision(8));
+    return [value, rounded && (step < 1e-4 || step >= 1e5) ? rounded.toExponential() : String(rounded)];
+  });
+}
+
+export function label(context, text, x, y, align = "center", colour = INK) {
+  Object.assign(context, { textAlign: align, textBaseline: "middle", fillStyle: colour });
+  context.fillText(text, x, y);
+}
+
+export function segment(context, x0, y0, x1, y1, colour) {
+  context.strokeStyle = colour;
+  context.beginPath();
+  context.moveTo(x0, y0);
+  context.lineTo(x1, y1);
+  context.stroke();
+}
