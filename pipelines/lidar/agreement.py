@@ -11,9 +11,11 @@ from scotopic.pipelines.lidar.kernel import Doubles, Flags, kernel, subroutine
 
 _NEIGHBOURS = ((-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1))
 """Entry `7 - n` is the opposite of entry `n`."""
-_AGREEMENT_ODDS = 1.9
+_AGREEMENT_ODDS = 1.7
 _SLOPE_SIGMAS = 3.0
-_SURFACE_COST = 0.04
+# Agreement wears away the outline of a faint object. A small reward for each of its pixels makes up for that.
+_REWARD_PER_PHOTON = 0.06
+_MAX_REWARD = 0.1
 _SWEEPS = 8
 _SETTLED = 0.02
 
@@ -44,9 +46,10 @@ def _propagate(
         top = 0.0
         for slot in range(found.counts[pixel]):
             top = max(top, found.scores[pixel, slot])
-        odds[pixel, 0] = np.exp(_SURFACE_COST - top)
+        odds[pixel, 0] = np.exp(-top)
         for slot in range(found.counts[pixel]):
-            odds[pixel, slot + 1] = np.exp(found.scores[pixel, slot] - top)
+            reward = min(_REWARD_PER_PHOTON * found.photons[pixel, slot], _MAX_REWARD)
+            odds[pixel, slot + 1] = np.exp(found.scores[pixel, slot] + reward - top)
     for sweep in range(_SWEEPS):
         for step in range(rows * columns):
             row, column = divmod(step, columns)

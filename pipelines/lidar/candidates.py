@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scotopic.pipelines.lidar.background import MODEL_ERROR, Background, flank_factor
+from scotopic.pipelines.lidar.background import Background, behind, flank_factor
 from scotopic.pipelines.lidar.correlation import (
     Correlation,
     correlate,
@@ -24,12 +24,14 @@ from scotopic.pipelines.lidar.kernel import (
     subroutine,
 )
 from scotopic.pipelines.lidar.pulse import Pulse
+from scotopic.pipelines.lidar.shadows import DEEP_SHADOW, passing_share, shadow_edge
 
 SAME_SURFACE_SIGMAS = 2.0
 _WINDOWS = ((1, 1), (3, 2), (6, 3), (12, 6))
 """Side and stride, in pixels."""
 _EVIDENCE_MARGIN = 2.0
 _MIN_ROOT_EXCESS = 1.0
+_SHADOW_RANK = 1.0
 
 
 class Candidates(NamedTuple):
@@ -38,6 +40,10 @@ class Candidates(NamedTuple):
     counts: Integers
     positions: Doubles
     photons: Doubles
+    passing: Doubles
+    """The share of the backscatter that is left behind the surface."""
+    glow: Doubles
+    """Counts a bin, round the surface, of light that was scattered forwards on its way."""
     scores: Doubles
     """Higher is better: first the rank among proposals, then the log likelihood ratio in that pixel."""
 
@@ -54,17 +60,19 @@ class _Reference(NamedTuple):
 
 
 def no_candidates(pixel_count: int, slots: int) -> Candidates:
-    return Candidates(np.zeros(pixel_count, np.int64), *np.zeros((3, pixel_count, slots)))
+    return Candidates(np.zeros(pixel_count, np.int64), *np.zeros((5, pixel_count, slots)))
 
 
 def search_windows(histograms: Histograms, pulse: Pulse, background: Background, slots: int) -> Candidates:
     padded = np.pad(background.shape, (pulse.centre, len(pulse.taps) - 1 - pulse.centre))
     mean, variance = np.correlate(padded, pulse.taps), np.correlate(padded, pulse.taps**2)
     reference = _Reference(*np.array([mean / variance, mean / np.sqrt(variance), 0 * mean], np.float32))
-    threshold = float(np.log(histograms.bin_count / pulse.sigma_bins + 20)) + _EVIDENCE_MARGIN
+    chance = float(np.log(histograms.bin_count / pulse.sigma_bins + 20))
     found = no_candidates(histograms.pixel_count, slots)
     work = new_correlation(histograms, pulse, _WINDOWS[-1][0] ** 2)
     for side, stride in _WINDOWS:
+        # There are fewer large windows, so fewer chances for noise.
+        threshold = chance + _EVIDENCE_MARGIN - float(np.log(side))
         _search(
             histograms, pulse, pulse.width_bins, background, reference, side, stride, threshold, work, found
         )
@@ -96,6 +104,7 @@ def _search(
                         size += 1
                         level += background.levels[pixel]
             span_count = correlate(histograms, pulse, size, work)
+            members, area = work.members[:size], (top, bottom, left, right)
             _stabilise(work, span_count, reference, level)
             for _ in range(found.positions.shape[1] - 1):
                 peak = _take_peak(reference.excess, work.spans[:span_count], int(2.5 * sigma) + 1)
@@ -103,16 +112,22 @@ def _search(
                     break
                 width = reference.widths[peak]
                 expected = level * reference.roots[peak] ** 2
-                expected *= flank_factor(histograms, background, work.members[:size], peak, sigma)
+                expected *= flank_factor(histograms, background, members, float(peak), sigma)
                 observed = work.scores[peak] * width
-                evidence = excess_evidence(observed, expected) / (1 + MODEL_ERROR**2 * expected)
+                evidence = excess_evidence(observed, expected) / (1 + background.error**2 * expected)
                 if evidence < threshold or not sigma <= peak + 0.5 <= histograms.bin_count - sigma:
                     continue
                 position = parabola_peak(work.scores, peak)
                 photons = (observed - expected) / width * width_bins / size
-                for row in range(top, bottom):
-                    for pixel in range(row * columns + left, row * columns + right):
-                        _offer(found, pixel, position, photons, evidence / size**0.75, sigma)
+                passing = passing_share(*behind(histograms, background, members, position, sigma))
+                _offer(found, area, columns, (position, photons, passing, evidence / size**0.75), sigma)
+            if background.shows_shadows and side > 1 and level > threshold:
+                position, evidence = shadow_edge(work.scores, background.shape, level, sigma)
+                if evidence > threshold:
+                    passing = passing_share(*behind(histograms, background, members, position, sigma))
+                    photons = 0.5 * width_bins * level / size * background.shape[int(position)]
+                    if passing < 2 * DEEP_SHADOW:
+                        _offer(found, area, columns, (position, photons, passing, _SHADOW_RANK / side), sigma)
             for span in range(span_count):
                 clear(reference.excess[work.spans[span, 0] : work.spans[span, 1]])
             release(work, span_count)
@@ -145,19 +160,28 @@ def _take_peak(excess: Floats, spans: Integers, reach: int) -> int:
 
 
 @subroutine
-def _offer(found: Candidates, pixel: int, position: float, photons: float, rank: float, sigma: float) -> None:
-    """Keep the proposal if it outranks one of the same surface, or else finds a free or a weaker slot."""
-    count, target, is_known = found.counts[pixel], 0, False
-    for slot in range(count):
-        if abs(found.positions[pixel, slot] - position) < SAME_SURFACE_SIGMAS * sigma:
-            target, is_known = slot, True
-            break
-        if found.scores[pixel, slot] < found.scores[pixel, target]:
-            target = slot
-    if not is_known and count < found.positions.shape[1]:
-        target = count
-        found.counts[pixel] += 1
-    if rank > found.scores[pixel, target]:
-        found.positions[pixel, target] = position
-        found.photons[pixel, target] = photons
-        found.scores[pixel, target] = rank
+def _offer(
+    found: Candidates,
+    area: tuple[int, int, int, int],
+    columns: int,
+    proposal: tuple[float, float, float, float],
+    sigma_bins: float,
+) -> None:
+    """Each pixel keeps the proposal if it outranks one of the same surface, or finds a free or weaker slot."""
+    top, bottom, left, right = area
+    position, photons, passing, rank = proposal
+    for row in range(top, bottom):
+        for pixel in range(row * columns + left, row * columns + right):
+            count, target, is_known = found.counts[pixel], 0, False
+            for slot in range(count):
+                if abs(found.positions[pixel, slot] - position) < SAME_SURFACE_SIGMAS * sigma_bins:
+                    target, is_known = slot, True
+                    break
+                if found.scores[pixel, slot] < found.scores[pixel, target]:
+                    target = slot
+            if not is_known and count < found.positions.shape[1]:
+                target = count
+                found.counts[pixel] += 1
+            if rank > found.scores[pixel, target]:
+                found.positions[pixel, target], found.photons[pixel, target] = position, photons
+                found.passing[pixel, target], found.scores[pixel, target] = passing, rank

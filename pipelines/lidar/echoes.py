@@ -4,21 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scotopic.pipelines.lidar.background import MODEL_ERROR, Background, flank_factor
+from scotopic.pipelines.lidar.background import Background, behind, flank_factor, observed_and_expected
 from scotopic.pipelines.lidar.candidates import Candidates
 from scotopic.pipelines.lidar.histograms import Histograms, bin_of, entry_at
 from scotopic.pipelines.lidar.kernel import Doubles, Integers, kernel, subroutine
 from scotopic.pipelines.lidar.pulse import Pulse, pulse_at
+from scotopic.pipelines.lidar.shadows import DEEP_SHADOW
 
 _TAKEN_SIGMAS = 4.0
 # A pixel is dimmer or brighter than proposed, or rarely nothing like it: (factor, prior probability).
 _DIMMER = (0.6, 0.33)
-_BRIGHTER = (1.25, 0.65)
-_UNLIKE = 0.02
-_PULL = 0.6
-"""A centroid that is weighted round a proposal moves only about this share of the way to the truth."""
-# Real pulses have tails that the model lacks. Below this share of the peak, photons count for less.
+_BRIGHTER = (1.25, 0.62)
+_UNLIKE = 0.05
+# Real pulses have tails that the model lacks. Below this share of the peak, photons place a surface less.
 _WING_DOUBT = 0.5
+_SHADOW_SCALE = 3.0
+_MIN_CONTRAST_ERRORS = 4.0
+_COUNTS, _PULSE, _BACKGROUND, _SHADED = range(4)
+"""Rows of the window: the bins round a surface. The last is the background that the surface leaves."""
 
 
 class Echoes(NamedTuple):
@@ -27,20 +30,25 @@ class Echoes(NamedTuple):
     positions: Doubles
     """Where the pixel's own photons put the surface."""
     weights: Doubles
-    """How many photons, free of background, would place it as well."""
+    """About how many photons, free of background, would place it as well."""
     photons: Doubles
     """Its counts above the background. Noise can make them negative."""
+    behind: Doubles
+    expected_behind: Doubles
+    """Counts from behind the surface, and how many open water would give."""
+    late: Doubles
+    late_variance: Doubles
+    """By how many counts a bin the time just after the echo exceeds the time just before it."""
 
 
 def weigh(
     histograms: Histograms, pulse: Pulse, background: Background, found: Candidates, taken: Doubles
 ) -> Echoes:
-    """Set `found.scores` to log likelihood ratios. Surfaces at `taken` (pixel, any) positions are ruled out."""
-    echoes = Echoes(*np.zeros((3, *found.positions.shape)))
-    heeded = pulse.taps**2 / (pulse.taps + _WING_DOUBT * pulse.taps[pulse.centre])
-    mean_offset = float(np.average(np.arange(len(heeded)) - pulse.centre, weights=heeded))
-    member = np.zeros(1, np.int64)
-    _weigh(histograms, pulse, pulse.width_bins, mean_offset, background, found, taken, member, echoes)
+    """Set `found.scores` to log likelihood ratios. Surfaces at `taken` (pixel, any) are ruled out."""
+    echoes = Echoes(*np.zeros((len(Echoes._fields), *found.positions.shape)))
+    window = np.zeros((4, len(pulse.taps) + 1))
+    slopes = Pulse(-np.gradient(pulse.taps), pulse.centre, pulse.sigma_bins)
+    _weigh(histograms, pulse, slopes, background, found, taken, np.zeros(1, np.int64), window, echoes)
     return echoes
 
 
@@ -48,72 +56,147 @@ def weigh(
 def _weigh(
     histograms: Histograms,
     pulse: Pulse,
-    width_bins: float,
-    mean_offset: float,
+    slopes: Pulse,
     background: Background,
     found: Candidates,
     taken: Doubles,
     member: Integers,
+    window: Doubles,
     echoes: Echoes,
 ) -> None:
     sigma = pulse.sigma_bins
     for pixel in range(len(found.counts)):
         member[0] = pixel
+        is_dead = not background.usable[pixel] and background.flat[pixel] == 0
         for slot in range(found.counts[pixel]):
-            position, proposed = found.positions[pixel, slot], found.photons[pixel, slot]
+            position = found.positions[pixel, slot]
+            passing = found.passing[pixel, slot]
+            first = int(np.floor(position)) - pulse.centre
             factor = flank_factor(histograms, background, member, position, sigma)
-            level, flat = factor * background.levels[pixel], factor * background.flat[pixel]
-            first = max(int(position) - pulse.centre, 0)
-            stop = min(int(position) - pulse.centre + len(pulse.taps) + 1, histograms.bin_count)
-            floor = 1e-12
-            for time_bin in range(first, stop):
-                floor += pulse_at(pulse, time_bin - position) * (level * background.shape[time_bin] + flat)
-            entries = range(entry_at(histograms, pixel, first), entry_at(histograms, pixel, stop))
-            matched = 0.0
-            for entry in entries:
-                matched += histograms.counts[entry] * pulse_at(
-                    pulse, bin_of(histograms, pixel, entry) - position
-                )
-            own = max((matched - floor) * width_bins, 0.0)
-
-            dimmer, brighter = _DIMMER[0] * proposed, _BRIGHTER[0] * proposed
-            as_dimmer, as_brighter, as_own, signal, heeded, moment = -dimmer, -brighter, -own, 0.0, 1e-9, 0.0
-            strength = max(own, proposed)
-            for entry in entries:
-                count = histograms.counts[entry]
-                if count > 0:
-                    time_bin = bin_of(histograms, pixel, entry)
-                    height = pulse_at(pulse, time_bin - position)
-                    contrast = height / (level * background.shape[time_bin] + flat)
-                    as_dimmer += count * np.log(1 + dimmer * contrast)
-                    as_brighter += count * np.log(1 + brighter * contrast)
-                    as_own += count * np.log(1 + own * contrast)
-                    share = count * strength * contrast / (1 + strength * contrast)
-                    signal += share
-                    share *= height / (height + _WING_DOUBT * pulse.taps[pulse.centre])
-                    heeded += share
-                    moment += share * (time_bin - position - mean_offset)
-            evidence = _mixture(as_dimmer, as_brighter, as_own) / (1 + MODEL_ERROR**2 * floor * width_bins)
-            if not background.usable[pixel] and flat == 0:
-                evidence = 0.0
+            _fill_window(histograms, pulse, background, pixel, first, position, factor, passing, window)
+            own, floor, width_bins = _own_photons(window)
+            glow, proposed = found.glow[pixel, slot], found.photons[pixel, slot]
+            scattered = glow * width_bins
+            evidence, photons = _evidence(
+                window, glow, max(proposed - scattered, 0.0), max(own - scattered, 0.0)
+            )
+            evidence /= 1 + background.error**2 * floor
+            # An error of the background is shared by neighbours, so no number of pixels makes up for it.
+            if proposed < max(scattered, _MIN_CONTRAST_ERRORS * background.error * floor * (passing == 1)):
+                evidence = -np.inf
+            observed, expected = behind(
+                histograms, background, member[: int(background.usable[pixel])], position, sigma
+            )
+            shade = max(passing, DEEP_SHADOW)
+            shadow = observed * np.log(shade) + (1 - shade) * expected
+            # A shadow says that there is a surface, and little of where. It must not outvote an echo.
+            evidence += np.sign(shadow) * _SHADOW_SCALE * np.log1p(abs(shadow) / _SHADOW_SCALE)
+            found.scores[pixel, slot] = 0.0 if is_dead else evidence
             for other in taken[pixel]:
                 if abs(other - position) < _TAKEN_SIGMAS * sigma:
-                    evidence = -np.inf
-            found.scores[pixel, slot] = evidence
-
-            # Background drowns the pulse's wings, where the information on its position is.
-            wing = strength * pulse_at(pulse, 1.5 * sigma)
-            echoes.positions[pixel, slot] = position + min(
-                max(moment / heeded / _PULL, -2 * sigma), 2 * sigma
-            )
-            echoes.weights[pixel, slot] = signal * wing / (wing + floor)
-            echoes.photons[pixel, slot] = (
-                signal if own > 5 * floor * width_bins else (matched - floor) * width_bins
-            )
+                    found.scores[pixel, slot] = -np.inf
+            step, information = _step(window, slopes, first - position, photons + scattered, passing)
+            echoes.positions[pixel, slot] = position + step
+            echoes.weights[pixel, slot] = 0.0 if is_dead else 3 * information * sigma**2
+            echoes.photons[pixel, slot] = found.photons[pixel, slot] if is_dead else own
+            echoes.behind[pixel, slot], echoes.expected_behind[pixel, slot] = observed, expected
+            late, variance = _lateness(histograms, background, member, position, passing, sigma)
+            echoes.late[pixel, slot], echoes.late_variance[pixel, slot] = late, variance
 
 
 @subroutine
-def _mixture(as_dimmer: float, as_brighter: float, as_own: float) -> float:
+def _lateness(
+    histograms: Histograms,
+    background: Background,
+    member: Integers,
+    position: float,
+    passing: float,
+    sigma: float,
+) -> tuple[float, float]:
+    near, length = 2.5 * sigma + 0.5, int(4 * sigma + 1)
+    start, end = position + near + 0.5, position - near + 1.5
+    after, expected_after = observed_and_expected(histograms, background, member, start, start + length)
+    before, expected_before = observed_and_expected(histograms, background, member, end - length, end)
+    late = after - passing * expected_after + 0.4 * max(before - expected_before - 2 * np.sqrt(before), 0.0)
+    return late / length, (after + 0.1) / length**2
+
+
+@subroutine
+def _fill_window(
+    histograms: Histograms,
+    pulse: Pulse,
+    background: Background,
+    pixel: int,
+    first: int,
+    position: float,
+    factor: float,
+    passing: float,
+    window: Doubles,
+) -> None:
+    passed = 0.0
+    for index in range(window.shape[1]):
+        time_bin, height, level, flat = first + index, 0.0, 0.0, 1e-12
+        if 0 <= time_bin < histograms.bin_count:
+            height = pulse_at(pulse, time_bin - position)
+            level = factor * background.levels[pixel] * background.shape[time_bin]
+            flat += factor * background.flat[pixel]
+        window[_COUNTS, index], window[_PULSE, index], window[_BACKGROUND, index] = 0.0, height, level + flat
+        window[_SHADED, index] = level * max(1 - (1 - passing) * (passed + height / 2), passing) + flat
+        passed += height
+    for entry in range(
+        entry_at(histograms, pixel, first), entry_at(histograms, pixel, first + window.shape[1])
+    ):
+        window[_COUNTS, bin_of(histograms, pixel, entry) - first] = histograms.counts[entry]
+
+
+@subroutine
+def _own_photons(window: Doubles) -> tuple[float, float, float]:
+    """The least-squares echo, the background that comes in with it, and from how many bins."""
+    matched, floor, energy = 0.0, 0.0, 1e-9
+    for index in range(window.shape[1]):
+        height = window[_PULSE, index]
+        matched += height * window[_COUNTS, index]
+        floor += height * window[_SHADED, index]
+        energy += height * height
+    return (matched - floor) / energy, floor / energy + 1e-12, 1 / energy
+
+
+@subroutine
+def _evidence(window: Doubles, glow: float, proposed: float, own: float) -> tuple[float, float]:
+    """The log likelihood ratio of the surface against open water, and the echo's likeliest photons."""
+    dimmer, brighter = _DIMMER[0] * proposed, _BRIGHTER[0] * proposed
+    as_dimmer, as_brighter, as_own, hidden = -dimmer, -brighter, -own, 0.0
+    for index in range(window.shape[1]):
+        count, background = window[_COUNTS, index], window[_BACKGROUND, index]
+        hidden += background - window[_SHADED, index]
+        if count > 0:
+            contrast = window[_PULSE, index] / (background + glow)
+            left = (window[_SHADED, index] + glow) / (background + glow)
+            as_dimmer += count * np.log(left + dimmer * contrast)
+            as_brighter += count * np.log(left + brighter * contrast)
+            as_own += count * np.log(left + own * contrast)
     top = max(as_dimmer, as_brighter, as_own)
-    odds = _DIMMER[1] * np.exp(as_dimmer - top) + _BRIGHTER[1] * np.exp(as_brighter - top)
-    return float(top + np.log(odds + _UNLIKE * np.exp(as_own - top)))
+    dim, bright = _DIMMER[1] * np.exp(as_dimmer - top), _BRIGHTER[1] * np.exp(as_brighter - top)
+    unlike = _UNLIKE * np.exp(as_own - top)
+    odds = dim + bright + unlike
+    return hidden + top + np.log(odds), (dim * dimmer + bright * brighter + unlike * own) / odds
+
+
+@subroutine
+def _step(
+    window: Doubles, slopes: Pulse, first_offset: float, photons: float, passing: float
+) -> tuple[float, float]:
+    """One step of Fisher scoring in position, from the echo and the edge of its shadow, and its weight."""
+    doubt = _WING_DOUBT * photons * window[_PULSE, slopes.centre]
+    score, information = 0.0, 1e-9
+    for index in range(window.shape[1]):
+        height = window[_PULSE, index]
+        if height > 0:
+            rate = photons * height + window[_SHADED, index]
+            slope = photons * pulse_at(slopes, first_offset + index)
+            slope += (1 - passing) * window[_BACKGROUND, index] * height
+            variance = rate + doubt + DEEP_SHADOW * (window[_BACKGROUND, index] - window[_SHADED, index])
+            score += (window[_COUNTS, index] - rate) * slope / variance
+            information += slope * slope / variance
+    limit = 4 * slopes.sigma_bins
+    return min(max(score / information, -limit), limit), information

@@ -152,14 +152,16 @@ def _from_unique_keys(keys: Integers, counts: Floats, shape: tuple[int, int], bi
 
 
 @subroutine
-def add_histogram(histograms: Histograms, pixel: int, into: Floats) -> None:
-    start, stop = histograms.starts[pixel], histograms.starts[pixel + 1]
-    counts = histograms.counts[start:stop]
+def add_counts(histograms: Histograms, pixel: int, first: int, stop: int, into: Floats) -> None:
+    """Add bins `first` to before `stop` of the pixel to the same bins of `into`."""
+    low, high = entry_at(histograms, pixel, first), entry_at(histograms, pixel, stop)
+    counts = histograms.counts[low:high]
     if histograms.is_full:
+        target = into[first:]
         for index in range(len(counts)):
-            into[index] += counts[index]
+            target[index] += counts[index]
     else:
-        bins = histograms.bins[start:stop]
+        bins = histograms.bins[low:high]
         for index in range(len(counts)):
             into[np.uint32(bins[index])] += counts[index]
 
@@ -170,6 +172,8 @@ def entry_at(histograms: Histograms, pixel: int, time_bin: int) -> int:
     low, high = histograms.starts[pixel], histograms.starts[pixel + 1]
     if histograms.is_full:
         return int(min(low + max(time_bin, 0), high))
+    if time_bin <= 0 or time_bin >= histograms.bin_count:
+        return int(low if time_bin <= 0 else high)
     while low < high:
         middle = (low + high) >> 1
         if histograms.bins[middle] < time_bin:

@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from scotopic.config.errors import InputError
 from scotopic.config.lidar.pipeline import DEFAULT_METHOD, Method
 from scotopic.pipelines.lidar import knn
+from scotopic.pipelines.lidar.background_shape import without_comb_teeth
 from scotopic.pipelines.lidar.histograms import Histograms, full_histograms
 from scotopic.pipelines.lidar.hot_pixels import hot_pixel_counts
 from scotopic.pipelines.lidar.kernel import Doubles
+from scotopic.pipelines.lidar.accumulation import sum_neighbours
+from scotopic.pipelines.lidar.manipop import manipop
 from scotopic.pipelines.lidar.matched_filter import strongest_peaks
 from scotopic.pipelines.lidar.pooled import pooled_likelihood
 from scotopic.pipelines.lidar.pulse import Pulse, gaussian_pulse
@@ -21,7 +24,8 @@ from scotopic.pipelines.lidar.surfaces import Surfaces
 MAX_SEARCHED_BINS = 1 << 22
 # Bins far finer than the pulse add work and no precision, so they are merged down to these widths of it.
 _FINEST_SIGMA_BINS = 64.0
-_MODEL_SIGMA_BINS = 1.6
+_MANIPOP_SIGMA_BINS = 8.0
+_POOLED_SIGMA_BINS = 1.6
 
 
 def reconstruct(
@@ -50,10 +54,15 @@ def reconstruct(
     if method.endswith("xcorr"):
         summed = np.zeros(histograms.pixel_count, np.uint8) if method == "sum-xcorr" else labels
         found = strongest_peaks(histograms, pulse, usable, summed)[:, None]
+    elif method.endswith("manipop"):
+        factor = max(1, int(pulse.sigma_bins / _MANIPOP_SIGMA_BINS))
+        histograms, exposure = sum_neighbours(histograms.rebinned(factor), usable, labels)
+        found = manipop(histograms, exposure, pulse.rebinned(factor), surfaces, progress)
     else:
-        factor = max(1, int(pulse.sigma_bins / _MODEL_SIGMA_BINS))
+        factor = max(1, int(pulse.sigma_bins / _POOLED_SIGMA_BINS))
+        histograms, mistimed = without_comb_teeth(histograms)
         histograms, pulse = histograms.rebinned(factor), pulse.rebinned(factor)
-        found = pooled_likelihood(histograms, pulse, hot_counts, surfaces, armed_pulses)
+        found = pooled_likelihood(histograms, pulse, hot_counts, mistimed, surfaces, armed_pulses, progress)
     position, photons, confidence = found.reshape(3, -1, *histograms.shape)
     return Surfaces(
         histograms.origin + histograms.step * position,

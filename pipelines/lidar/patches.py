@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scotopic.pipelines.lidar.candidates import SAME_SURFACE_SIGMAS, Candidates, no_candidates
+from scotopic.pipelines.lidar.halo import glow_of
 from scotopic.pipelines.lidar.kernel import Doubles, kernel, subroutine
+from scotopic.pipelines.lidar.shadows import passing_share
 
 _REACH = 4
 _SEED_OFFSETS = tuple(sorted(((y, x) for y in range(-2, 3) for x in range(-2, 3)), key=np.linalg.norm))
@@ -19,11 +21,28 @@ class Choice(NamedTuple):
     positions: Doubles
     """NaN where there is none."""
     proposed_photons: Doubles
+    passing: Doubles
+    glow: Doubles
     evidence: Doubles
     own_positions: Doubles
     own_weights: Doubles
     own_photons: Doubles
+    behind: Doubles
+    expected_behind: Doubles
+    late: Doubles
+    late_variance: Doubles
     belief: Doubles
+    halo_photons: Doubles
+    """How bright an echo the halo of the surfaces at that depth could pass for."""
+
+
+class _Patch(NamedTuple):
+    position: float
+    photons: float
+    passing: float
+    glow: float
+    support: float
+    """The other pixels' evidence for it."""
 
 
 def propose_from_neighbours(choice: Choice, sigma_bins: float, slots: int) -> Candidates:
@@ -52,13 +71,16 @@ def _propose(choice: Choice, sigma_bins: float, found: Candidates) -> None:
             seed = choice.positions[y, x]
             if np.isnan(seed) or _is_near(found.positions[pixel, :count], seed, 1.5 * sigma_bins):
                 continue
-            position, photons, support = _fit_plane(choice, row, column, y, x, sigma_bins, 0.0, 1.0)
+            position, photons, passing, glow, support = _fit_patch(
+                choice, (row, column), (y, x), sigma_bins, 0.02, 1.0
+            )
             if down == 0 and across == 0 and choice.evidence[y, x] > max(support, 10.0):
-                position, photons = choice.own_positions[y, x], choice.own_photons[y, x]
+                position, photons = choice.own_positions[y, x], max(choice.own_photons[y, x], 0.0)
             elif support < _MIN_SUPPORT:
                 continue
-            if photons > 0 and not _is_near(found.positions[pixel, :count], position, sigma_bins):
+            if not _is_near(found.positions[pixel, :count], position, sigma_bins):
                 found.positions[pixel, count], found.photons[pixel, count] = position, photons
+                found.passing[pixel, count], found.glow[pixel, count] = passing, glow
                 found.counts[pixel] += 1
 
 
@@ -77,41 +99,44 @@ def _refine(choice: Choice, sigma_bins: float, refined: Doubles) -> None:
             refined[0, row, column] = np.nan
             if not np.isnan(choice.positions[row, column]):
                 least = 0.2 if choice.own_weights[row, column] > 0.2 * _WANTED_PHOTONS else 0.7
-                position, photons, _ = _fit_plane(choice, row, column, row, column, sigma_bins, 1.0, least)
-                refined[0, row, column], refined[1, row, column] = position, max(photons, 0.0)
+                patch = _fit_patch(choice, (row, column), (row, column), sigma_bins, 1.0, least)
+                refined[0, row, column], refined[1, row, column] = patch.position, patch.photons
 
 
 @subroutine
-def _fit_plane(
+def _fit_patch(
     choice: Choice,
-    row: int,
-    column: int,
-    seed_row: int,
-    seed_column: int,
+    pixel: tuple[int, int],
+    seed_pixel: tuple[int, int],
     sigma_bins: float,
     own_share: float,
     least_spread: float,
-) -> tuple[float, float, float]:
-    """Position and photons at (row, column) of the surface that the seed chose, and the evidence for it."""
-    rows, columns = choice.positions.shape
-    seed = choice.positions[seed_row, seed_column]
-    photons_each = 0.5 * (
-        choice.proposed_photons[seed_row, seed_column] + choice.own_weights[seed_row, seed_column]
-    )
+) -> _Patch:
+    """The surface that was chosen at `seed_pixel`, carried over to `pixel`."""
+    (row, column), (rows, columns) = pixel, choice.positions.shape
+    seed = choice.positions[seed_pixel]
+    photons_each = 0.5 * (choice.proposed_photons[seed_pixel] + choice.own_weights[seed_pixel])
     variance = max(_WANTED_PHOTONS / (2 * np.pi * (photons_each + 1e-3)), least_spread**2)
     reach = min(int(2.2 * np.sqrt(variance) + 0.5), _REACH)
     # Slopes are held towards zero by as much as a photon and a half would hold them.
     w, wy, wx, wyy, wxx, wyx = 1e-3, 0.0, 0.0, 1.5, 1.5, 0.0
-    wz, wzy, wzx, area, photons, support = 0.0, 0.0, 0.0, 1e-9, 0.0, 0.0
+    wz, wzy, wzx = 0.0, 0.0, 0.0
+    area, photons, support, behind, expected_behind, late, late_variance = 1e-9, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for y in range(max(row - reach, 0), min(row + reach + 1, rows)):
         for x in range(max(column - reach, 0), min(column + reach + 1, columns)):
-            steps = max(abs(y - seed_row), abs(x - seed_column))
+            steps = max(abs(y - seed_pixel[0]), abs(x - seed_pixel[1]))
             if not abs(choice.positions[y, x] - seed) < sigma_bins * (2.0 + 0.75 * steps):
                 continue
             dy, dx = y - row, x - column
             nearness = (1 + (dy * dy + dx * dx) / (8 * variance)) ** -4 if dy or dx else own_share
             area += nearness
             photons += nearness * choice.own_photons[y, x]
+            late += nearness * choice.late[y, x]
+            late_variance += nearness * nearness * choice.late_variance[y, x]
+            behind, expected_behind = (
+                behind + choice.behind[y, x],
+                expected_behind + choice.expected_behind[y, x],
+            )
             support += choice.evidence[y, x] if dy or dx else 0.0
             weight, z = nearness * choice.own_weights[y, x], choice.own_positions[y, x] - seed
             w, wy, wx = w + weight, wy + weight * dy, wx + weight * dx
@@ -119,4 +144,13 @@ def _fit_plane(
             wz, wzy, wzx = wz + weight * z, wzy + weight * z * dy, wzx + weight * z * dx
     a, b, c = wyy * wxx - wyx * wyx, wx * wyx - wy * wxx, wy * wyx - wx * wyy
     offset = (a * wz + b * wzy + c * wzx) / (a * w + b * wy + c * wx)
-    return seed + offset, photons / area, support
+    photons, passing = max(photons / area, 0.0), passing_share(behind, expected_behind)
+    glow = glow_of(
+        photons,
+        late / area,
+        np.sqrt(late_variance) / area,
+        passing,
+        choice.halo_photons[seed_pixel],
+        sigma_bins,
+    )
+    return _Patch(seed + offset, photons, passing, glow, support)
