@@ -2,7 +2,7 @@
 
 from scotopic.daemon.calibration.bench import Bench, CancelledError, Progress
 from scotopic.daemon.calibration.calibrator import Calibrator, Report, Revision
-from scotopic.daemon.calibration.procedure import Findings, Procedure
+from scotopic.daemon.calibration.procedure import Findings, Procedure, curve
 
 __all__ = [
     "Bench",
@@ -13,4 +13,5 @@ __all__ = [
     "Progress",
     "Report",
     "Revision",
+    "curve",
 ]

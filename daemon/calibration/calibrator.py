@@ -46,8 +46,16 @@ def procedures_of(bench: str) -> dict[str, Procedure[Any]]:
     return {procedure.name: procedure for procedure in found}
 
 
+def choose(procedures: Mapping[str, Procedure[Any]], name: str, *, may_emit: bool) -> Procedure[Any]:
+    if name not in procedures:
+        raise InputError(f"no calibration is called {name!r:.60}; choose from {', '.join(procedures)}")
+    if procedures[name].needs_emission and not may_emit:
+        raise ScotopicError(f"{name} needs the laser to emit; make the beam path safe, then arm it (--arm)")
+    return procedures[name]
+
+
 def revisions_of(bench: Meta) -> dict[str, Revision]:
-    """By stored name, for a bench as `describe_bench` gives it."""
+    """By stored name, for a bench as `describe_bench` gives it, or for a rig's document alone."""
     return {
         name: Revision(entry.meta["revision"], entry.meta["calibrated_time_s"], misfit(entry, bench))
         for name, entry in CalibrationStore(bench["name"], simulated=bench["simulated"]).load().items()
@@ -70,12 +78,7 @@ class Calibrator:
 
     def check_ready(self, name: str, *, arm: bool) -> None:
         """Raise now what `measure` would raise before it touches the bench."""
-        if name not in self.procedures:
-            raise InputError(
-                f"no calibration is called {name!r:.60}; choose from {', '.join(self.procedures)}"
-            )
-        if self.procedures[name].needs_emission and not (arm or self.simulated):
-            raise ScotopicError(f"{name} needs the laser to emit; make the beam path safe and add --arm")
+        choose(self.procedures, name, may_emit=arm or self.simulated)
         status = self._client.status()
         if status["replay"]:
             raise ScotopicError("this daemon replays a recording; calibrate one that runs the bench")

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from scotopic.config.errors import InputError
@@ -12,6 +15,10 @@ from scotopic.config.settings import Settings
 from scotopic.daemon.calibration.bench import Bench
 
 _Parameters = TypeVar("_Parameters", bound=Settings)
+
+
+def curve(values: NDArray[Any], unit: str, axis: str, positions: NDArray[Any]) -> Output:
+    return Output(values.astype(np.float32), unit, {"axes": [axis], axis: positions.tolist()})
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class Findings:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Live settings to apply, by dotted key."""
     pictures: Mapping[str, Output] = field(default_factory=dict)
-    """Maps and curves worth showing. A curve names its axis in meta `axes`, and lists it under that name."""
+    """Maps, and curves as `curve` makes them, that are worth showing."""
     labels: str | None = None
     """The calibration that holds proposed labels, which the operator may paint over before saving."""
 
@@ -41,7 +48,12 @@ class Procedure(Generic[_Parameters]):
     """Raises `InputError` with the cause if the measurement is implausible."""
     stores: tuple[str, ...] = ()
     needs_emission: bool = False
-    takes_labels: bool = False
+    read_labels: Callable[[Path], NDArray[Any]] | None = None
+    """Reads painted labels from a file, if the procedure proposes any."""
+
+    @property
+    def takes_labels(self) -> bool:
+        return self.read_labels is not None
 
     def parse(self, values: Mapping[str, Any] | None) -> _Parameters:
         try:

@@ -7,7 +7,18 @@ import typer
 
 from scotopic.config.errors import ScotopicError
 from scotopic.config.plugins import load_plugin, plugin_names
-from scotopic.daemon.cli import console, control, demo, doctor, export, init, network, reprocess, run
+from scotopic.daemon.cli import (
+    calibrate,
+    console,
+    control,
+    demo,
+    doctor,
+    export,
+    init,
+    network,
+    reprocess,
+    run,
+)
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
@@ -26,6 +37,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "reprocess": reprocess.reprocess,
     "init": init.init,
     "doctor": doctor.doctor,
+    "calibrate": calibrate.calibrate,
     "keys": network.keys,
     "worker": network.worker,
 }

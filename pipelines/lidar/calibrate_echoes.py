@@ -51,8 +51,8 @@ class Exposure:
         per_pulse = photons_per_frame(detections, self.frames).item() / pulses_per_frame
         if per_pulse > _MAX_PHOTONS_PER_PULSE or detections > _MAX_FIRING_SHARE * self.frames:
             raise InputError(
-                f"the camera is saturated: the median pixel fires in {detections.item() / self.frames:.0%} of "
-                "frames, and pile-up would shift the echo; lower laser.intensity_percent or close the aperture"
+                f"the camera is saturated: pixels fire in {detections.item() / self.frames:.0%} of frames, "
+                "and pile-up would shift the echo; lower laser.intensity_percent or close the aperture"
             )
 
 

@@ -59,13 +59,16 @@ def locate_target(sweep: Sequence[Exposure], pixels: PixelTiming, nearest_ps: fl
     )
     found_ps = start_ps + echoes.position_bins[echoes.height > 0] * timing.bin_width_ps
     if len(found_ps) < _LEAST_PATCHES:
-        m_per_ps = range_m_per_ps(timing.refractive_index)
+        searched_m = np.array([nearest_ps, times_ps[allowed].max(initial=nearest_ps)])
+        searched_m *= range_m_per_ps(timing.refractive_index)
         raise InputError(
-            f"no target was found from {nearest_ps * m_per_ps:.1f} to {times_ps[allowed].max(initial=0) * m_per_ps:.1f} m; "
+            f"no target was found from {searched_m[0]:.1f} to {searched_m[1]:.1f} m; "
             "change nearest_m, or raise laser.intensity_percent or duration_s"
         )
     near_ps, far_ps = np.quantile(found_ps, [0.02, 0.98])
-    return Target(float(near_ps), float(far_ps), times_ps, patches.sum(axis=(0, 1)) / frames)
+    return Target(
+        float(near_ps), float(far_ps), times_ps[allowed], (patches.sum(axis=(0, 1)) / frames)[allowed]
+    )
 
 
 def propose_labels(position_bins: Doubles, sigma_bins: float) -> NDArray[np.uint8]:

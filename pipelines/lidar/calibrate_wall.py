@@ -70,8 +70,8 @@ def find_wall(exposure: Exposure, pixels: PixelTiming, range_m: float) -> float:
     lead_ps = (wall_ps - strongest_ps - true_ps + half_ps) % timing.laser_period_ps - half_ps
     if not echoes.height[0] or (strongest_ps != wall_ps and abs(lead_ps) > _WINDOW_TOLERANCE_PS):
         raise InputError(
-            f"no wall was found near {range_m:g} m: the strongest echo reads {strongest_ps * m_per_ps:.2f} m; "
-            f"if that is the wall, set sequence.sync_offset_ps to "
+            f"no wall was found near {range_m:g} m: the strongest echo reads "
+            f"{strongest_ps * m_per_ps:.2f} m; if that is the wall, set sequence.sync_offset_ps to "
             f"{timing.sync_offset_ps + true_ps - strongest_ps:.0f}, or else correct range_m"
         )
     return float(wall_ps)
@@ -134,7 +134,7 @@ def measure_response(exposure: Exposure, pixels: PixelTiming, wall_ps: float) ->
         fwhm_bins = measured_pulse(echo).sigma_bins * FWHM_PER_SIGMA
     if echo.sum() < _LEAST_RESPONSE_PHOTONS:
         raise InputError(
-            f"the wall's echo holds only {echo.sum():,.0f} photons; raise laser.intensity_percent or duration_s"
+            f"the echo holds only {echo.sum():,.0f} photons; raise laser.intensity_percent or duration_s"
         )
     # A code's box adds a variance of 1/12 bin squared, and interpolating between codes 1/6.
     own_fwhm_bins = math.sqrt(max(fwhm_bins**2 - FWHM_PER_SIGMA**2 / 4, 0))

@@ -1,0 +1,54 @@
+"""Dark counts and hot pixels."""
+
+import numpy as np
+from pydantic import Field
+
+from scotopic.config.frames import Output
+from scotopic.config.lidar import calibration as names
+from scotopic.config.lidar.timing import CAMERA, FRAME_SHAPE
+from scotopic.config.settings import Settings
+from scotopic.daemon.benches.lidar.calibration.capture import SAME_CAMERA, expose
+from scotopic.daemon.calibration import Bench, Findings, Procedure
+from scotopic.pipelines.lidar.calibrate_dark import measure_dark
+
+# The 7-bit counter then holds a pixel of a million counts a second.
+_FRAME_TIME_US = 100.0
+_FRAMES_PER_CYCLE = 2500
+
+
+class DarkParameters(Settings):
+    duration_s: float = Field(5.0, ge=0.1, le=600)
+    """How long to count."""
+    max_median_hz: float = Field(250.0, gt=0, le=1e6)
+    """A median pixel that counts faster than this is taken to see light."""
+
+
+def _measure(bench: Bench, parameters: DarkParameters) -> Findings:
+    bench.stage(target="capped")
+    # Counting needs no sync, which a locked laser may not give.
+    camera = {f"devices.{CAMERA}.mode": "counting", f"devices.{CAMERA}.frame_time_us": _FRAME_TIME_US}
+    bench.set({**camera, "sequence.frames_per_cycle": _FRAMES_PER_CYCLE})
+    exposure = expose(bench, parameters.duration_s)
+    counts = exposure.counts.sum(axis=1, dtype=np.float64).reshape(FRAME_SHAPE)
+    dark = measure_dark(
+        counts, exposure.frames, exposure.timing.frame_time_us * 1e-6, parameters.max_median_hz
+    )
+    maps = {
+        names.DARK_RATE_HZ: Output(dark.rate_hz, "Hz"),
+        names.HOT_PIXELS: Output((dark.hot | dark.dead).astype(np.uint8)),
+    }
+    lines = [
+        f"dark counts: median {np.median(dark.rate_hz):.0f} a second, highest {dark.rate_hz.max():,.0f}",
+        f"{dark.hot.sum()} hot and {dark.dead.sum()} dead pixels of {counts.size}",
+    ]
+    return Findings(lines, bench.valid_while(SAME_CAMERA, maps), pictures=maps)
+
+
+DARK = Procedure(
+    name="dark",
+    title="Dark counts and hot pixels",
+    setup="Let the camera warm up, then cap its lens. The laser stays locked.",
+    parameters=DarkParameters,
+    measure=_measure,
+    stores=(names.DARK_RATE_HZ, names.HOT_PIXELS),
+)

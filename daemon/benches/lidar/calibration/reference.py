@@ -1,0 +1,107 @@
+"""The capture on which the KNN methods train, with proposed labels."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from scotopic.config.errors import InputError
+from scotopic.config.frames import Output
+from scotopic.config.lidar import calibration as names
+from scotopic.config.lidar.devices import Pf32Settings
+from scotopic.config.lidar.pipeline import LidarPipelineSettings
+from scotopic.config.lidar.timing import CAMERA, FRAME_SHAPE, FrameTiming
+from scotopic.config.rig import Rig
+from scotopic.config.settings import Settings
+from scotopic.daemon.benches.lidar.calibration.capture import (
+    SAME_CAMERA,
+    sequence_of,
+    settled_blocks,
+    timed_camera,
+)
+from scotopic.daemon.calibration import Bench, Findings, Procedure
+from scotopic.pipelines.lidar import methods
+from scotopic.pipelines.lidar.alignment import aligned_cube
+from scotopic.pipelines.lidar.calibrate_scene import propose_labels
+from scotopic.pipelines.lidar.histograms import full_histograms
+from scotopic.pipelines.lidar.inputs import read_label_image
+from scotopic.pipelines.lidar.window import Tally
+
+# Three of the KNN's four features are counts, and these scale them.
+_SAME_COUNTS = (
+    f"devices.{CAMERA}.frame_time_us",
+    "devices.laser.rate_hz",
+    "devices.laser.intensity_percent",
+    "sequence.frames_per_cycle",
+    "sequence.gate_start_ns",
+    "sequence.gate_stop_ns",
+)
+
+
+class ReferenceParameters(Settings):
+    duration_s: float = Field(3.0, ge=0.1, le=600)
+    """Length of the exposure from which labels are proposed. One window of it becomes the reference."""
+
+
+def _knn_window(rig: Rig) -> tuple[list[str], int]:
+    """The key that sets the window, and its frames: of the first KNN pipeline, or else of the first."""
+    tables = {
+        name: table for name, table in rig.pipelines.items() if isinstance(table, LidarPipelineSettings)
+    }
+    frames_per_cycle = sequence_of(rig).frames_per_cycle
+    if not tables:
+        return [], frames_per_cycle
+    name = max(tables, key=lambda name: "knn" in tables[name].method)
+    return [f"pipelines.{name}.window_cycles"], tables[name].window_cycles * frames_per_cycle
+
+
+def _read_labels(path: Path) -> NDArray[Any]:
+    image = read_label_image(path)
+    if image.shape[:2] != FRAME_SHAPE:
+        raise InputError(f"{path}: the labels are {image.shape[:2]} pixels; paint them at {FRAME_SHAPE}")
+    if image.ndim == 2:
+        return image
+    colours = image.reshape(image.shape[0] * image.shape[1], -1)
+    return np.unique(colours, axis=0, return_inverse=True)[1].reshape(FRAME_SHAPE)
+
+
+def _measure(bench: Bench, parameters: ReferenceParameters) -> Findings:
+    rig, camera = bench.rig, timed_camera(bench)
+    window_keys, window_frames = _knn_window(rig)
+    bench.stage(motion_speed=0.0)
+    bench.set({f"devices.{CAMERA}.mode": "tcspc"})
+    window_s = window_frames * rig.device(CAMERA, Pf32Settings).frame_time_us * 1e-6
+    whole, window = Tally(), Tally()
+    for block in settled_blocks(bench, max(parameters.duration_s, 1.2 * window_s)):
+        for tally in (whole, window) if window.frames < window_frames else (whole,):
+            tally.add_block(block, "tcspc")
+    bench.set({"sequence.frames_per_cycle": sequence_of(rig).frames_per_cycle})
+
+    timing = FrameTiming.from_meta(block.meta)
+    pixels, pulse = camera.pixel_timing(timing), camera.pulse(timing.bin_width_ps, None, timing.pulse_fwhm_ps)
+    surfaces = methods.reconstruct(full_histograms(aligned_cube(whole.counts, timing, pixels)), pulse)
+    labels = Output(propose_labels(surfaces.position_bins[0], pulse.sigma_bins), meta={"source": "proposed"})
+    reference = aligned_cube(window.counts, timing, pixels) * np.float32(window_frames / window.frames)
+    axis = {"start_ps": timing.gate_start_ps, "bin_width_ps": timing.bin_width_ps}
+    stored = {names.KNN_REFERENCE: Output(reference, "photons", axis), names.KNN_LABELS: labels}
+    maps = surfaces.outputs(timing.bin_width_ps, timing.refractive_index, timing.gate_start_ps)
+    return Findings(
+        [f"proposed open water and {labels.data.max()} classes of depth"],
+        bench.valid_while([*SAME_CAMERA, *_SAME_COUNTS, *window_keys], stored),
+        pictures={"depth_m": maps["depth_m"], "intensity": maps["intensity"], names.KNN_LABELS: labels},
+        labels=names.KNN_LABELS,
+    )
+
+
+KNN_REFERENCE = Procedure(
+    name="knn-reference",
+    title="KNN reference capture and labels",
+    setup="Set up a typical scene, in the water that you will work in, and keep it still.",
+    parameters=ReferenceParameters,
+    measure=_measure,
+    stores=(names.KNN_REFERENCE, names.KNN_LABELS),
+    needs_emission=True,
+    read_labels=_read_labels,
+)

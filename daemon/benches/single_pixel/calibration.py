@@ -1,0 +1,179 @@
+"""The single-pixel bench's calibrations. The first may change the gain, on which the others depend."""
+
+import math
+from typing import Any, get_args
+
+import numpy as np
+from pydantic import Field
+
+from scotopic.config.errors import InputError, RigError
+from scotopic.config.frames import Output, RawBlock
+from scotopic.config.overrides import with_changes
+from scotopic.config.rig import Rig
+from scotopic.config.rig_parser import check_rig, parse_rig
+from scotopic.config.settings import Settings
+from scotopic.config.single_pixel.calibration import DARK
+from scotopic.config.single_pixel.devices import Dlpc900Settings, Usb6001Settings
+from scotopic.config.single_pixel.sequence import MIN_USABLE_SAMPLES
+from scotopic.daemon.calibration import Bench, Findings, Procedure, curve
+from scotopic.drivers.single_pixel.marker import find_pulses
+from scotopic.pipelines.single_pixel.calibrate import Pass, dark_level, step_response
+
+_DARK_NAME = DARK.removeprefix("calibration/")
+_RANGE_NAME = "signal_range_v"
+_SAME_DETECTOR = ("devices.daq.gain_db", "devices.daq.photodiode_input", "identity.daq.serial_number")
+_LEAST_SIGNAL_OVER_NOISE = 20.0
+# Of a 14-bit converter over 20 V.
+_ROUNDING_NOISE_V = 3.5e-4
+# No small multiple of this is a whole sample, so exposures start at every phase of the DAQ's clock.
+_PHASE_STEP_SAMPLES = 0.38
+_EMPTY_TANK = "Switch the light on and take the target out."
+
+
+class SweepParameters(Settings):
+    sweeps: int = Field(3, ge=1, le=1000)
+    """Sweeps of the rig's patterns to measure."""
+
+
+class RangeParameters(SweepParameters):
+    peak_share: float = Field(0.8, gt=0, lt=1)
+    """Highest share of `daq.saturation_v` that the signal may reach."""
+
+
+class SettlingParameters(SweepParameters):
+    tolerance: float = Field(0.01, ge=0.001, le=0.2)
+    """Share of a step that may be left when samples start to count."""
+    exposure_us: int = Field(2000, ge=1000, le=90_000)
+    """Exposure, and darkness, while measuring. It must be twice the settling time."""
+
+
+def _accepted(bench: Bench, stream: str, sweeps: int) -> list[RawBlock]:
+    blocks = [block for block in bench.blocks(f"raw/daq/{stream}", sweeps) if not block.meta.get("rejected")]
+    if not blocks:
+        raise InputError("no sweep arrived from the daemon; calibrate again")
+    return blocks
+
+
+def _passes(block: RawBlock) -> list[Pass]:
+    batches = np.split(block.dense()[0].astype(np.float64), block.meta["batch_starts"][1:], axis=1)
+    return [Pass(photodiode_v, find_pulses(marker_v)[0]) for photodiode_v, marker_v in batches]
+
+
+def _allows_gain(rig: Rig, gain_db: int) -> bool:
+    """A higher gain settles more slowly, and the exposure may be too short for it."""
+    try:
+        check_rig(parse_rig(with_changes(rig.to_document(), {"devices.daq.gain_db": gain_db})))
+    except RigError:
+        return False
+    return True
+
+
+def _measure_range(bench: Bench, parameters: RangeParameters) -> Findings:
+    bench.stage(target="white")
+    rig = bench.rig
+    daq = rig.device("daq", Usb6001Settings)
+    passes = [each for block in _accepted(bench, "samples", parameters.sweeps) for each in _passes(block)]
+    # Only before a pass has the photodiode surely settled into darkness.
+    before_v = np.concatenate([each.photodiode_v[: each.rises[0] - 1] for each in passes])
+    floor_v, noise_v = float(before_v.mean()), max(float(before_v.std()), _ROUNDING_NOISE_V)
+    peak_v = max(float(each.photodiode_v.max()) for each in passes)
+    if peak_v - floor_v < _LEAST_SIGNAL_OVER_NOISE * noise_v:
+        raise InputError(
+            f"the signal of {1000 * (peak_v - floor_v):.1f} mV is lost in the noise; switch the light on, "
+            "align the photodiode, or turn its gain up"
+        )
+    peaks_v = {
+        gain_db: floor_v + (peak_v - floor_v) * 10 ** ((gain_db - daq.gain_db) / 20)
+        for gain_db in get_args(Usb6001Settings.model_fields["gain_db"].annotation)
+        if _allows_gain(rig, gain_db)
+    }
+    limit_v = parameters.peak_share * daq.saturation_v
+    best_db = max((gain_db for gain_db, volts in peaks_v.items() if volts <= limit_v), default=0)
+    lines = [
+        f"at {daq.gain_db} dB the signal runs from {floor_v:.3f} to {peak_v:.3f} V, "
+        f"{peak_v / daq.saturation_v:.0%} of saturation",
+        f"the best gain is {best_db} dB, where it peaks at {peaks_v[best_db]:.2f} V",
+    ]
+    if best_db != daq.gain_db and not rig.simulated:
+        lines.append(f"turn the photodiode's switch to {best_db} dB, and only then set daq.gain_db={best_db}")
+    trace_v = passes[0].photodiode_v
+    return Findings(
+        lines,
+        {_RANGE_NAME: Output(np.array([floor_v, peak_v]), "V", {"gain_db": daq.gain_db})},
+        # A simulated switch follows the setting.
+        {"devices.daq.gain_db": best_db} if rig.simulated else {},
+        {"photodiode": curve(trace_v, "V", "time_ms", np.arange(len(trace_v)) * 1000 / daq.rate_hz)},
+    )
+
+
+def _measure_settling(bench: Bench, parameters: SettlingParameters) -> Findings:
+    rig = bench.rig
+    daq, dmd = rig.device("daq", Usb6001Settings), rig.device("dmd", Dlpc900Settings)
+    sample_us = 1e6 / daq.rate_hz
+    exposure = max(math.ceil(parameters.exposure_us / sample_us), 10)
+    bench.stage(target="white")
+    bench.set(
+        {
+            "devices.dmd.exposure_us": round(exposure * sample_us),
+            "devices.dmd.dark_us": round((exposure + _PHASE_STEP_SAMPLES) * sample_us),
+            "sequence.settling_us": 0.0,
+        }
+    )
+    passes = [each for block in _accepted(bench, "samples", parameters.sweeps) for each in _passes(block)]
+    # A short last batch has too few edges to place them within a sample.
+    longest = max(len(each.rises) for each in passes)
+    step = step_response(
+        [each for each in passes if len(each.rises) == longest], exposure, parameters.tolerance
+    )
+    # The sequence always leaves out one sample, and rounds the setting to whole ones.
+    left_out = max(math.ceil(step.settled_after), 1)
+    settings: dict[str, Any] = {"sequence.settling_us": round((left_out - 1) * sample_us, 1)}
+    if (least_us := math.ceil((left_out + MIN_USABLE_SAMPLES + 2) * sample_us)) > dmd.exposure_us:
+        settings["devices.dmd.exposure_us"] = least_us
+    lines = [
+        f"at {daq.gain_db} dB the time constant is {step.time_constant * sample_us:.1f} us, and the signal "
+        f"is within {parameters.tolerance:.1%} from {step.settled_after * sample_us:.0f} us after the marker",
+        f"each exposure loses its first {left_out} of {dmd.exposure_us / sample_us:.0f} samples",
+    ]
+    picture = curve(step.shares, "share of the step", "time_us", step.times * sample_us)
+    stored = Output(
+        np.array([step.time_constant, step.settled_after]) * sample_us, "us", {"gain_db": daq.gain_db}
+    )
+    # Unlike a setting in the rig file, this warns the operator once the gain has changed.
+    calibrations = bench.valid_while(_SAME_DETECTOR, {"settling_us": stored})
+    return Findings(lines, calibrations, settings, {"step_response": picture})
+
+
+def _measure_dark(bench: Bench, parameters: SweepParameters) -> Findings:
+    bench.stage(laser_power_mw=0.0)
+    blocks = _accepted(bench, "readings", parameters.sweeps)
+    readings_v = np.concatenate([block.dense() for block in blocks], axis=None, dtype=np.float64)
+    level_v = dark_level(readings_v, float(np.mean([block.meta["dark_v"] for block in blocks])))
+    return Findings(
+        [f"dark level: {1000 * level_v:.2f} mV, with a scatter of {1000 * readings_v.std():.2f} mV"],
+        bench.valid_while(_SAME_DETECTOR, {_DARK_NAME: Output(np.array([level_v]), "V")}),
+        pictures={"dark_readings": curve(readings_v, "V", "reading", np.arange(len(readings_v)))},
+    )
+
+
+PROCEDURES = (
+    Procedure(
+        "signal-range",
+        "Signal range and best gain",
+        _EMPTY_TANK,
+        RangeParameters,
+        _measure_range,
+        (_RANGE_NAME,),
+    ),
+    Procedure(
+        "settling", "Settling time", _EMPTY_TANK, SettlingParameters, _measure_settling, ("settling_us",)
+    ),
+    Procedure(
+        "dark",
+        "Dark level",
+        "Switch the light source off or block it. Leave the room lit as it will be.",
+        SweepParameters,
+        _measure_dark,
+        (_DARK_NAME,),
+    ),
+)

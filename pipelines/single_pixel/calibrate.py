@@ -1,0 +1,105 @@
+"""The photodiode's dark level and settling, from the DAQ's samples."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.config.errors import InputError
+
+Values = NDArray[np.float64]
+
+# The marker's bleed through the DAQ's multiplexer is about a fifth of this.
+_MAX_DARK_SIGNAL_V = 0.005
+_LEAST_STEP_OVER_NOISE = 20.0
+_PHASES_PER_SAMPLE = 10
+_SURE_SIGMAS = 4.0
+
+
+class Pass(NamedTuple):
+    """Evenly spaced exposures."""
+
+    photodiode_v: Values
+    rises: NDArray[np.intp]
+    """The first sample of each marker pulse."""
+
+
+class StepResponse(NamedTuple):
+    """Times are in samples after the marker's edge."""
+
+    times: Values
+    shares: Values
+    """Of the settled level."""
+    time_constant: float
+    settled_after: float
+
+
+def dark_level(readings_v: Values, between_v: float) -> float:
+    """`between_v` is the level between exposures, when every mirror is off."""
+    level_v = float(readings_v.mean())
+    if abs(level_v - between_v) > _MAX_DARK_SIGNAL_V + _SURE_SIGMAS * readings_v.std() / math.sqrt(
+        readings_v.size
+    ):
+        raise InputError(
+            f"the patterns add {1000 * (level_v - between_v):.1f} mV, so light still reaches the photodiode; "
+            "switch the light source off or block it"
+        )
+    return level_v
+
+
+def step_response(passes: Sequence[Pass], exposure: float, tolerance: float) -> StepResponse:
+    """Overlay all rising edges. Exposures that start at every phase of the clock resolve parts of a sample.
+
+    `exposure` is in samples, and as much darkness must come before each. `tolerance` is a share of the step.
+    """
+    from scipy.optimize import least_squares
+
+    times, shares = (
+        np.concatenate(parts, axis=None) for parts in zip(*(_edges(p, exposure) for p in passes), strict=True)
+    )
+
+    def misfit(guess: Values) -> Values:
+        start, time_constant = guess
+        errors: Values = -np.expm1(-np.maximum(times - start, 0) / time_constant) - shares
+        return errors
+
+    phases = np.floor(times * _PHASES_PER_SAMPLE).astype(np.intp)
+    phases -= phases.min()
+    counts = np.bincount(phases)
+    used = counts > 0
+    phase_times, phase_shares = (
+        np.bincount(phases, values)[used] / counts[used] for values in (times, shares)
+    )
+    rising, risen = (float(phase_times[np.argmax(phase_shares > share)]) for share in (0.1, 0.7))
+    guess = rising - 0.1, max(risen - rising, 0.05)
+    start, time_constant = least_squares(misfit, guess, bounds=((-np.inf, 1e-3), np.inf)).x
+    # A real amplifier may ring or creep, which one pole does not describe.
+    doubt = _SURE_SIGMAS * shares[times > exposure / 2].std() / np.sqrt(counts[used])
+    last_unsettled = phase_times[np.abs(phase_shares - 1) > tolerance + doubt].max()
+    settled_after = max(start - time_constant * math.log(tolerance), last_unsettled)
+    if settled_after > exposure / 2:
+        raise InputError("the photodiode had not settled half-way through an exposure; raise exposure_us")
+    return StepResponse(phase_times, phase_shares, float(time_constant), float(settled_after))
+
+
+def _edges(sweep: Pass, exposure: float) -> tuple[Values, Values]:
+    """Each sample near a rising edge: its time, and its share of the step."""
+    numbers = np.arange(len(sweep.rises))
+    # An edge comes half a sample before its first high sample, on average.
+    edges = np.polyval(np.polyfit(numbers, sweep.rises, 1), numbers[1:]) - 0.5
+    offsets = np.arange(-int(exposure / 2), int(exposure) - 2)
+    indices = sweep.rises[1:, None] + offsets
+    volts = sweep.photodiode_v[indices]
+    volts = volts - volts[:, offsets < -2].mean(axis=1, keepdims=True)
+    settled = volts[:, offsets >= exposure / 2]
+    step_v, noise_v = float(settled.mean()), float(volts[:, offsets < -2].std())
+    if step_v < _LEAST_STEP_OVER_NOISE * noise_v:
+        raise InputError(
+            f"the patterns give {1000 * step_v:.1f} mV over noise of {1000 * noise_v:.1f} mV, too little to "
+            "see an edge; switch the light on and take the target out"
+        )
+    bright, near = settled.mean(axis=1) > step_v / 2, offsets >= -3
+    shares = volts[bright] / settled[bright].mean(axis=1, keepdims=True)
+    return (indices - edges[:, None])[bright][:, near], shares[:, near]
