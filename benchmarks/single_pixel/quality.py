@@ -1,0 +1,142 @@
+"""The default method from 150 exposures against the paper's methods from 300.
+
+Give a folder as the argument to draw the documentation's two pictures there.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+from trials import SIZE, Trial, mean_and_spread, scene_groups, scores
+
+from scotopic.pipelines.metrics import psnr_db
+from scotopic.pipelines.single_pixel.forward import as_patterns_see
+
+WATERS = ((0.0, 15.0), (0.0, 25.0), (1.0, 15.0))
+TARGET_GAIN_DB = 1.5
+EXPOSURES = (50, 100, 150, 300, 500)
+
+
+def ordered(trial: Trial, count: int = 150) -> Trial:
+    return replace(trial, patterns="hadamard-zigzag", count=count)
+
+
+def coarse_psnr_db(image, scene) -> float:
+    return psnr_db(as_patterns_see(image, (SIZE, SIZE)), as_patterns_see(scene, (SIZE, SIZE)))
+
+
+def print_targets(groups) -> None:
+    print(
+        "Tuned TV from 300 random patterns in dB at 96x96, then gains over it; +- is the spread over 5 seeds"
+    )
+    print(
+        "| Water | Scenes | Tuned TV, 300 random | CS-SRCNN, 300 random "
+        "| Patterns alone: tuned TV, 150 ordered | Decoder alone: unrolled, 300 random "
+        "| Unrolled, 150 ordered | Its worst scene | Its gain at 32x32 |"
+    )
+    print("|---" * 9 + "|")
+    verdicts = []
+    for blur_px, snr_db in WATERS:
+        trial, water, ours_gains, paper_gains = (
+            Trial(blur_px=blur_px, snr_db=snr_db),
+            f"{snr_db:g} dB",
+            {},
+            {},
+        )
+        water += f", blur {blur_px:g}" if blur_px else ""
+        for group, scenes in groups.items():
+            tv, ours = trial.images("tuned tv", scenes), ordered(trial).images("unrolled", scenes)
+            others = (
+                trial.images("cs-srcnn", scenes),
+                ordered(trial).images("tuned tv", scenes),
+                trial.images("unrolled", scenes),
+            )
+            baseline = scores(tv, scenes)
+            gains = [scores(images, scenes) - baseline for images in (*others, ours)]
+            coarse = scores(ours, scenes, coarse_psnr_db) - scores(tv, scenes, coarse_psnr_db)
+            cells = [f"{baseline.mean():.1f}", *(f"{gain.mean():+.1f}" for gain in gains[:-1])]
+            cells += [
+                mean_and_spread(gains[-1]),
+                f"{gains[-1].mean(axis=1).min():+.1f}",
+                f"{coarse.mean():+.1f}",
+            ]
+            print(f"| {water} | {group} | {' | '.join(cells)} |", flush=True)
+            ours_gains[group], paper_gains[group] = gains[-1].mean(), gains[0].mean()
+        short = [group for group in groups if ours_gains[group] < TARGET_GAIN_DB]
+        behind = [group for group in groups if ours_gains[group] < paper_gains[group]]
+        verdicts.append(
+            f"{water}: {np.mean(list(ours_gains.values())):+.2f} dB in all (target {TARGET_GAIN_DB}); "
+            f"short of it on: {', '.join(short) or 'none'}; behind CS-SRCNN on: {', '.join(behind) or 'none'}"
+        )
+    print(*verdicts, sep="\n")
+
+
+def draw_curve(groups, path: Path) -> None:
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    trial = Trial(blur_px=0.0, snr_db=15.0)
+    for axes, (group, scenes) in zip(figure.subplots(1, len(groups)), groups.items(), strict=True):
+        for label, patterns, method in (
+            ("unrolled, ordered", "hadamard-zigzag", "unrolled"),
+            ("unrolled, random", "random", "unrolled"),
+            ("Wiener, ordered", "hadamard-zigzag", "wiener"),
+            ("TV, random", "random", "tv"),
+        ):
+            trials = (replace(trial, patterns=patterns, count=count) for count in EXPOSURES)
+            means = [scores(each.images(method, scenes), scenes).mean() for each in trials]
+            axes.semilogx(EXPOSURES, means, "o-", label=label)
+        axes.plot(
+            300, scores(trial.images("cs-srcnn", scenes), scenes).mean(), "k*", label="CS-SRCNN, random"
+        )
+        axes.set(title=group, xlabel="exposures, at 15 dB each")
+        axes.set_xticks(EXPOSURES, map(str, EXPOSURES))
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("PSNR (dB)")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    save_small(figure, path)
+
+
+def draw_pictures(groups, path: Path) -> None:
+    photographs, glyphs, letters = groups.values()
+    turbid, clear = Trial(), Trial(blur_px=0.0, snr_db=25.0)
+    cases = [(turbid, glyphs[0]), (turbid, letters[1]), (turbid, photographs[0]), (clear, photographs[3])]
+    cases += [(clear, photographs[0]), (clear, letters[4])]
+    figure = Figure(figsize=(9, 6.6), layout="constrained")
+    grid = figure.subplots(4, len(cases), subplot_kw={"xticks": [], "yticks": []})
+    for column, (trial, scene) in zip(grid.T, cases, strict=True):
+        images = (
+            trial.images("tuned tv", [scene]),
+            trial.images("cs-srcnn", [scene]),
+            ordered(trial).images("unrolled", [scene]),
+        )
+        column[0].imshow(scene, cmap="gray", vmin=0, vmax=1)
+        column[0].set_title(f"blur {trial.blur_px:g}, {trial.snr_db:g} dB", fontsize=10)
+        for axes, image in zip(column[1:], images, strict=True):
+            axes.imshow(image[0, 0], cmap="gray", vmin=0, vmax=1)
+            axes.set_title(f"{psnr_db(image[0, 0], scene):.1f} dB", fontsize=10)
+    for axes, label in zip(
+        grid[:, 0], ("truth", "tuned TV, 300", "CS-SRCNN, 300", "unrolled, 150"), strict=True
+    ):
+        axes.set_ylabel(label)
+    save_small(figure, path)
+
+
+def save_small(figure: Figure, path: Path) -> None:
+    figure.savefig(path, dpi=85)
+    with Image.open(path) as image:
+        image.convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+
+
+def main(picture_folder: Path | None = None) -> None:
+    groups = scene_groups()
+    print_targets(groups)
+    if picture_folder:
+        draw_curve(groups, picture_folder / "single-pixel-light.png")
+        draw_pictures(groups, picture_folder / "single-pixel-methods.png")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:2]))

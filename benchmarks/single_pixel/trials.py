@@ -1,0 +1,131 @@
+"""The test scenes and the scoring that the single-pixel benchmarks share.
+
+No setting was tuned and no network trained on these scenes or seeds.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from scotopic.config.single_pixel.patterns import PatternSet
+from scotopic.config.single_pixel.pipeline import Method, SinglePixelPipelineSettings
+from scotopic.pipelines.metrics import psnr_db
+from scotopic.pipelines.single_pixel.forward import as_patterns_see, noisy_readings
+from scotopic.pipelines.single_pixel.methods import Reconstructor
+from scotopic.pipelines.single_pixel.prior import Floats
+from scotopic.pipelines.single_pixel.srcnn import bicubic
+from scotopic.pipelines.single_pixel.sweep import Sweep, analyse_sweep, factorise
+from scotopic.pipelines.single_pixel.training.recipe import Recipe, train
+from scotopic.pipelines.single_pixel.tv import solve_tv
+from scotopic.simulators.single_pixel.targets import PHOTOGRAPHS, target_image
+
+SIZE = 32
+FINE = 96
+SEEDS = range(100, 105)
+TV_WEIGHTS = (0.0005, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
+FINE_TUNING_STEPS = 300
+
+Decoder = Callable[[Sweep], Floats]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Patterns and water. Each pattern is one exposure, and the detector's noise is the same for all sets."""
+
+    patterns: str = "random"
+    count: int = 300
+    blur_px: float = 1.0
+    snr_db: float = 15.0
+
+    def sweeps(self, scene: Floats) -> list[Sweep]:
+        _, masks, sensing = _prepared(self.patterns, self.count)
+        seen = as_patterns_see(scene, (SIZE, SIZE), self.blur_px)
+        readings = (noisy_readings(masks, seen, self.snr_db, np.random.default_rng(seed)) for seed in SEEDS)
+        return [analyse_sweep(sensing, each) for each in readings]
+
+    def images(self, decoder: Decoder | str, scenes: Sequence[Floats]) -> Floats:
+        """(scene, seed, 96, 96). A name is a method with its defaults, `wiener` or `tuned tv`."""
+        if decoder == "tuned tv":
+            return np.array([_best_tv(self.sweeps(scene), scene) for scene in scenes])
+        decode = self._decoder(decoder) if isinstance(decoder, str) else decoder
+        return np.array([[decode(sweep) for sweep in self.sweeps(scene)] for scene in scenes])
+
+    def _decoder(self, name: str) -> Decoder:
+        if name == "wiener":
+            return lambda sweep: bicubic(sweep.light(sweep.wiener))
+        reconstructor = _reconstructor(
+            self if name == "cs-srcnn" else replace(self, blur_px=0, snr_db=0), name
+        )
+
+        def decode(sweep: Sweep) -> Floats:
+            image = reconstructor.finish(reconstructor.draft(sweep))["image"].data
+            return image if len(image) == FINE else bicubic(image)
+
+        return decode
+
+
+@cache
+def _prepared(name: str, count: int):
+    patterns = PatternSet.named(name, SIZE, count)
+    return patterns, patterns.masks().astype(np.float32), factorise(patterns)
+
+
+@cache
+def _reconstructor(trial: Trial, method: Method) -> Reconstructor:
+    """CS-SRCNN is fine-tuned for any patterns or water other than those of its shipped weights."""
+    patterns, _, sensing = _prepared(trial.patterns, trial.count)
+    weights = None
+    if method == "cs-srcnn" and trial != Trial():
+        recipe = Recipe(method, patterns, trial.blur_px, trial.snr_db, FINE_TUNING_STEPS, fine_tune=True)
+        weights = train(recipe).weights
+    return Reconstructor(
+        patterns, SinglePixelPipelineSettings(method=method), sensing=sensing, weights=weights
+    )
+
+
+def _best_tv(sweeps: list[Sweep], scene: Floats) -> list[Floats]:
+    """The norm and the weight that score best on this very scene, which no user could know."""
+    candidates = (
+        [
+            bicubic(s.light(solve_tv(s, isotropic=isotropic, weight=weight, tolerance=5e-4).image))
+            for s in sweeps
+        ]
+        for isotropic in (True, False)
+        for weight in TV_WEIGHTS
+    )
+    return max(candidates, key=lambda images: sum(psnr_db(image, scene) for image in images))
+
+
+def scores(images: Floats, scenes: Sequence[Floats], metric=psnr_db) -> np.ndarray:
+    """(scene, seed). Images are scored as they come, with no gain fitted."""
+    return np.array(
+        [[metric(image, scene) for image in row] for row, scene in zip(images, scenes, strict=True)]
+    )
+
+
+def mean_and_spread(values: np.ndarray, digits: int = 1) -> str:
+    """Over scenes, then the standard deviation of that mean over seeds."""
+    return f"{values.mean():.{digits}f} +-{values.mean(axis=0).std(ddof=1):.{digits}f}"
+
+
+def targets(*names: str) -> list[Floats]:
+    return [target_image(name, FINE) for name in names]
+
+
+def scene_groups() -> dict[str, list[Floats]]:
+    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSerif-Bold.ttf"), 78)
+    letters = []
+    for character in "ARk7&":
+        image = Image.new("L", (FINE, FINE))
+        ImageDraw.Draw(image).text((FINE / 2, FINE / 2), character, 255, font, anchor="mm")
+        letters.append(np.asarray(image, np.float32) / 255)
+    return {
+        "photographs": targets(*PHOTOGRAPHS),
+        "drawn glyphs": targets("G", "+", "digit-2", "digit-4", "digit-8"),
+        "serif letters": letters,
+    }

@@ -1,0 +1,64 @@
+"""The Gaussian model of scenes behind the Wiener estimate, and the noise level that it implies."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+_SPECTRAL_SLOPE = 2.8
+_KNEE_CYCLES_PER_PIXEL = 0.03
+# Noise variance in one orthonormal coefficient, over the variance of a pixel.
+_NOISE_RATIOS = np.logspace(-4, 2.5, 40)
+
+
+@cache
+def cosine_basis(length: int) -> Floats:
+    """The orthonormal DCT-II, one frequency a row."""
+    frequency, position = np.ogrid[:length, :length]
+    basis = np.cos(np.pi * frequency * (position + 0.5) / length)
+    unit_rows: Floats = (basis / np.linalg.norm(basis, axis=1, keepdims=True)).astype(np.float32)
+    return unit_rows
+
+
+def to_cosines(image: Floats) -> Floats:
+    return cosine_basis(image.shape[0]) @ image @ cosine_basis(image.shape[1]).T
+
+
+def from_cosines(cosines: Floats) -> Floats:
+    return cosine_basis(cosines.shape[0]).T @ cosines @ cosine_basis(cosines.shape[1])
+
+
+def scene_spectrum(shape: tuple[int, int]) -> Floats:
+    """The variance of each cosine in a scene whose pixels have unit variance: a power law."""
+    down, across = (np.arange(length) / (2 * length) for length in shape)
+    spectrum = (_KNEE_CYCLES_PER_PIXEL**2 + down[:, None] ** 2 + across**2) ** (-_SPECTRAL_SLOPE / 2)
+    unit_variance: Floats = (spectrum / spectrum.mean()).astype(np.float32)
+    return unit_variance
+
+
+class NoiseFit:
+    """Tells noise from scene in uncorrelated components, by how their power follows `variances`.
+
+    Noise that is weaker than the finest measured detail cannot be seen. The fit therefore averages over
+    every ratio that the data allow, where the likeliest one alone would often be zero.
+    """
+
+    def __init__(self, variances: NDArray[np.floating], pure_noise_count: int = 0) -> None:
+        totals = variances + _NOISE_RATIOS[:, None]
+        self._weights = 1 / totals
+        self._log_determinants = np.log(totals).sum(axis=1) + pure_noise_count * np.log(_NOISE_RATIOS)
+        self._count = len(variances) + pure_noise_count
+
+    def __call__(
+        self, components: NDArray[np.floating], pure_noise_energy: float = 0.0
+    ) -> tuple[float, float]:
+        """The ratio of noise variance to scene variance, and the noise's standard deviation."""
+        energies = self._weights @ np.square(components, dtype=np.float64) + pure_noise_energy / _NOISE_RATIOS
+        log_scene_variances = np.log(energies / self._count + 1e-30)
+        cost = self._count * log_scene_variances + self._log_determinants
+        belief = np.exp((cost.min() - cost) / 2)
+        belief /= belief.sum()
+        log_ratio = belief @ np.log(_NOISE_RATIOS)
+        return float(np.exp(log_ratio)), float(np.exp((log_ratio + belief @ log_scene_variances) / 2))
