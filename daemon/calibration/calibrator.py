@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,11 @@ class Calibrator:
         self.simulated: bool = status["simulated"]
         self.procedures = procedures_of(status["bench"])
         self._store = CalibrationStore(status["rig"], simulated=self.simulated)
+        if self._store.folder.parent.resolve() != (theirs := Path(status["calibration_folder"])).resolve():
+            raise ScotopicError(
+                f"the daemon reads its calibrations from {theirs}; calibrate on its machine, "
+                f"with SCOTOPIC_HOME={theirs.parent}"
+            )
 
     def revisions(self) -> dict[str, Revision]:
         """By the names in each procedure's `stores`."""

@@ -6,11 +6,12 @@ import os
 
 from scotopic.config.errors import ScotopicError
 from scotopic.config.rig import Rig
+from scotopic.daemon.data_folder import data_folder
 from scotopic.daemon.fault import Fault
 from scotopic.daemon.links.network import Network
 from scotopic.daemon.supervisor.bus import Bus
 from scotopic.daemon.supervisor.child import ACQUISITION, GATEWAY, GUARDIAN, RECORDER, WORKER, Child, Json
-from scotopic.daemon.supervisor.crew import Crew
+from scotopic.daemon.supervisor.crew import Crew, all_of
 from scotopic.daemon.supervisor.events import Events
 from scotopic.daemon.supervisor.live_settings import LiveSettings
 from scotopic.daemon.supervisor.options import DaemonOptions, SessionPlan
@@ -18,7 +19,12 @@ from scotopic.daemon.supervisor.session import Session
 
 _KEPT_ASSETS = 64
 _RESCUE_S = 3.0
+_EMIT_S = 20.0
 _log = logging.getLogger("scotopic")
+
+
+def _alarm(device: str) -> str:
+    return f"{device} MAY STILL BE ON OR MOVING: a safe state could not be confirmed. Switch it off by hand."
 
 
 class Supervisor:
@@ -35,6 +41,7 @@ class Supervisor:
         self._booted = asyncio.Event()
         self._fault: Fault | None = None
         self._assets: dict[str, list[bytes]] = {}
+        self._calibration_folder = str(data_folder("calibrations"))
         self.bus.on_message = self._on_message
         self.bus.on_failure = self._on_failure
         self.bus.on_applicant = self._on_applicant
@@ -76,20 +83,26 @@ class Supervisor:
 
     async def set_armed(self, armed: bool) -> None:
         session = self.session
-        if session and session.state == "starting" and not armed:
-            session.armed = False
-            await session.started.wait()
-        if session and session.state == "running":
-            try:
-                await session.set_armed(armed)
-            finally:
-                if not self.options.replay:
-                    self.bus.background(self.settings.refresh())
-            self.events.emit("laser", "armed" if armed else "disarmed: lasers are locked", armed=armed)
-        elif armed:
+        is_running = session is not None and session.state == "running"
+        if armed and not is_running:
             raise ScotopicError(
                 "arming lasts for one session, and none is running; use `scotopic start --arm`"
             )
+        if session:
+            session.armed = False
+        guardians = self.crew.all(GUARDIAN)
+        try:
+            await all_of(
+                guardian.call("emit", _EMIT_S, emit=armed) for guardian in guardians if guardian.ready
+            )
+        finally:
+            if is_running and not self.options.replay:
+                self.bus.background(self.settings.refresh())
+        if unknown := [guardian.name for guardian in guardians if self.crew.safety(guardian) == "unknown"]:
+            raise ScotopicError(_alarm(" and ".join(unknown)))
+        if session:
+            session.armed = any(self.crew.safety(guardian) == "emitting" for guardian in guardians)
+            self.events.emit("laser", "armed" if armed else "disarmed: lasers are locked", armed=armed)
 
     def asset(self, name: str) -> list[bytes]:
         if name not in self._assets:
@@ -116,6 +129,7 @@ class Supervisor:
             "devices": {name: self._device_status(name) for name in rig.devices},
             "settings_revision": self.crew.settings_revision,
             "assets": list(self._assets),
+            "calibration_folder": self._calibration_folder,
             "next_event_seq": self.events.next_seq,
             "processes": {"supervisor": os.getpid()}
             | {c.label: c.process.pid for c in children if c.process},
@@ -211,10 +225,7 @@ class Supervisor:
             overdue.cancel()
 
     def _raise_alarm(self, device: str) -> None:
-        message = (
-            f"{device} MAY STILL BE ON OR MOVING: a safe state could not be confirmed. Switch it off by hand."
-        )
-        self.events.emit("unsafe", message, part=device)
+        self.events.emit("unsafe", _alarm(device), part=device)
 
     def _on_applicant(self, worker: Child) -> None:
         remote = [name for name, settings in self.crew.rig.pipelines.items() if settings.remote]
