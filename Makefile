@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/scotopic demo
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

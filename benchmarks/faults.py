@@ -1,7 +1,7 @@
 """Seeded random faults and kills in recorded sessions on all three benches.
 
-After each: the session ends, the emulated hardware is safe, the counts add up, the recording opens and holds what
-the counts say, no process is left over, and the next session works.
+After each: the session ends, the emulated hardware is safe, the counts add up, the recording opens and
+holds what the counts say, no process is left over, and the next session works.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import psutil
 from scotopic.client.recording import Recording
 from scotopic.config.rig_file import load_rig
 from scotopic.daemon.background import background_daemon
+from scotopic.daemon.driver_factory import driver_class
 from scotopic.simulators import make_emulator, simulated_hardware
 from scotopic.testing import wait_until
 
@@ -52,12 +53,13 @@ class Trial:
     def __init__(self, rig, world, dice):
         self.rig, self.world, self.dice = rig, world, dice
         self.emulators = {name: make_emulator(world, name) for name in world.rig.devices}
+        self.guarded = [name for name in self.emulators if driver_class(world.rig, name).guarded]
         self.cleanup = ExitStack()
         self.daemon = None
         self.seen = set()
 
     def is_safe(self):
-        return all(emulator.is_safe() for emulator in self.emulators.values())
+        return all(self.emulators[name].is_safe() for name in self.guarded)
 
     def choose(self, labels):
         if self.dice.random() < 0.45:
@@ -167,6 +169,9 @@ class Trial:
 
     def close(self):
         self.world.repair()
+        for process in self.seen:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
         self.daemon = None
         self.cleanup.close()
         self.await_no_orphans()

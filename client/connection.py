@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import time
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import zmq
 
+from scotopic.client.wire import encode_header
 from scotopic.config.errors import ScotopicError
 
 LOOPBACK = "127.0.0.1"
@@ -30,6 +33,10 @@ class PortOffset(IntEnum):
 
 class NoDaemonError(ScotopicError, TimeoutError):
     """Nothing came from the daemon in time."""
+
+
+class RefusedError(ScotopicError):
+    """The daemon answered with an error."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,28 @@ class Daemon:
 
     def address(self, offset: PortOffset) -> str:
         return f"tcp://{self.host}:{self.port + offset}"
+
+    def ask(
+        self, request: dict[str, Any], timeout_s: float, reply_within_s: float = 0.0
+    ) -> tuple[dict[str, Any], list[bytes]]:
+        """One control exchange. The daemon may take `reply_within_s` if it shows life every `timeout_s`."""
+        with new_socket(zmq.REQ, self.key) as socket:
+            # Queue nothing for an absent daemon: a `start` must not fire when one appears later.
+            socket.immediate = True
+            socket.connect(self.address(PortOffset.CONTROL))
+            if not socket.poll(int(timeout_s * 1000), zmq.POLLOUT):
+                raise self.absent(timeout_s)
+            socket.send(encode_header(request))
+            deadline_s = time.monotonic() + reply_within_s
+            while not socket.poll(int(timeout_s * 1000)):
+                if time.monotonic() > deadline_s:
+                    raise self.absent(max(reply_within_s, timeout_s))
+                self.ask({"command": "status"}, timeout_s)
+            text, *buffers = socket.recv_multipart()
+        reply = json.loads(text)
+        if not reply.pop("ok"):
+            raise RefusedError(reply["error"])
+        return reply, buffers
 
     def absent(self, waited_s: float) -> NoDaemonError:
         advice = "check its --listen address and that the key is not revoked" if self.key else "check --port"

@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import zmq
-
-from scotopic.client.connection import DEFAULT_PORT, LOOPBACK, Daemon, NoDaemonError, PortOffset, new_socket
+from scotopic.client.connection import DEFAULT_PORT, LOOPBACK, Daemon, NoDaemonError, RefusedError
 from scotopic.client.stream import message_output
 from scotopic.client.subscriber import Subscriber
-from scotopic.client.wire import Message, decode, encode_header
-from scotopic.config.errors import ScotopicError
+from scotopic.client.wire import Message, decode
 from scotopic.config.frames import Output
 
 Json = dict[str, Any]
 
 # The daemon bounds these itself: opening devices, compiling kernels, draining queues.
 _SLOW_COMMAND_S = 600.0
-
-
-class RefusedError(ScotopicError):
-    """The daemon answered with an error."""
 
 
 class Client:
@@ -93,7 +85,9 @@ class Client:
 
     def asset(self, name: str) -> Output:
         """A pattern set or calibration that the session's frames refer to."""
-        return message_output(decode(self._exchange({"command": "asset", "name": name}, 60.0)[1]))
+        return message_output(
+            decode(self.daemon.ask({"command": "asset", "name": name}, self._timeout_s, 60.0)[1])
+        )
 
     def wait(self, timeout_s: float = 3600.0) -> Json:
         """Wait until no session is running, and return the summary of the last one."""
@@ -134,23 +128,4 @@ class Client:
         return last
 
     def _ask(self, command: str, reply_within_s: float = 0.0, **arguments: Any) -> Json:
-        return self._exchange({"command": command, **arguments}, reply_within_s)[0]
-
-    def _exchange(self, request: Json, reply_within_s: float) -> tuple[Json, list[bytes]]:
-        with new_socket(zmq.REQ, self.daemon.key) as socket:
-            # Queue nothing for an absent daemon: a `start` must not fire when one appears later.
-            socket.immediate = True
-            socket.connect(self.daemon.address(PortOffset.CONTROL))
-            if not socket.poll(int(self._timeout_s * 1000), zmq.POLLOUT):
-                raise self.daemon.absent(self._timeout_s)
-            socket.send(encode_header(request))
-            deadline_s = time.monotonic() + reply_within_s
-            while not socket.poll(int(self._timeout_s * 1000)):
-                if time.monotonic() > deadline_s:
-                    raise self.daemon.absent(max(reply_within_s, self._timeout_s))
-                self.status()  # Raises if the daemon has gone meanwhile.
-            text, *buffers = socket.recv_multipart()
-        reply: Json = json.loads(text)
-        if not reply.pop("ok"):
-            raise RefusedError(reply["error"])
-        return reply, buffers
+        return self.daemon.ask({"command": command, **arguments}, self._timeout_s, reply_within_s)[0]

@@ -21,7 +21,7 @@ from scotopic.client.connection import (
     Socket,
     new_socket,
 )
-from scotopic.client.wire import Message, decode
+from scotopic.client.wire import Message, decode, encode
 
 _CONNECT_S = 5.0
 _QUEUE_MESSAGES = {PortOffset.RAW: 32, PortOffset.RESULTS: 256}
@@ -57,7 +57,8 @@ class Subscriber:
         self._arrival = threading.Condition()
         self._closing = False
         self._reader: threading.Thread | None = None
-        daemon = Daemon.at(port, host, key_file)
+        self._ended_session: str | None = None
+        self._daemon = daemon = Daemon.at(port, host, key_file)
         self._connect(daemon, PortOffset.RESULTS)
         if any("raw/".startswith(topic[:4]) for topic in self._topics):
             self._connect(daemon, PortOffset.RAW)
@@ -99,12 +100,15 @@ class Subscriber:
         Afterwards `missed` also counts messages that went missing at the very end.
         """
         while True:
-            message = self._required(self._take(self._timeout_s))
+            message = self._next_of(session)
             header = message.header
+            if header["session"] in (None, self._ended_session):
+                continue
             session = session or header["session"]
-            if session is None or header["session"] != session:
+            if header["session"] != session:
                 continue
             if message.topic == "event" and header["type"] == "end":
+                self._ended_session = session
                 break
             if message.topic.startswith(self._topics):
                 yield message
@@ -122,6 +126,18 @@ class Subscriber:
                 self._next_seq[topic] = seq
         if "event".startswith(self._topics):
             yield message
+
+    def _next_of(self, session: str | None) -> Message:
+        """A reader that fell behind may have lost the `end` event too, so a silence is looked into."""
+        deadline_s = time.monotonic() + self._timeout_s
+        while (left_s := deadline_s - time.monotonic()) > 0:
+            if message := self._take(min(left_s, _TRAILING_S)):
+                return message
+            request = {"command": "events", "first_seq": self._next_seq.get("event", 0)}
+            for header in self._daemon.ask(request, self._timeout_s)[0]["events"]:
+                if header["type"] == "end" and header["session"] == session:
+                    return decode(encode(Message("event", header)))
+        return self._required(None)
 
     def _required(self, message: Message | None) -> Message:
         if message is None:

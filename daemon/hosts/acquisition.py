@@ -45,6 +45,7 @@ class AcquisitionHost(Host):
         self._has_room = threading.Event()
         self._ended: Future[Json] = Future()
         self._renewed_s = 0.0
+        self._is_time_up = False
         self._ended_s: float | None = None
 
     def do_bind(self, rig: Json, settings_revision: int, next_seq: dict[str, int], replaying: bool) -> Json:
@@ -197,12 +198,12 @@ class AcquisitionHost(Host):
     ) -> None:
         assert self._stream
         self._hand_over(self._stream.begin, header | source.describe() | {"lossless": source.lossless})
-        completed = False
+        completed = self._is_time_up = False
         try:
             self._acquire(source, cycles, duration_s)
             completed = True
         except SessionStopped:
-            pass
+            completed = self._is_time_up
         except Exception as error:
             # A guardian that stops its stage under a running sequence makes that sequence fail.
             if not source.stopping.is_set():
@@ -226,9 +227,12 @@ class AcquisitionHost(Host):
                 )
                 finished_cycles += block.ends_cycle
                 overtime_s = time.monotonic() - source.began_s - (duration_s or float("inf"))
-                if finished_cycles == cycles or overtime_s >= (0 if block.ends_cycle else _FINISH_CYCLE_S):
+                if finished_cycles == cycles or (block.ends_cycle and overtime_s >= 0):
                     self._ended_s = time.monotonic()
                     return
+                if overtime_s >= _FINISH_CYCLE_S:
+                    self._is_time_up = True
+                    source.stopping.set()
 
     def _hand_over(self, action: Callable[..., object], *arguments: object) -> None:
         def run() -> None:

@@ -148,6 +148,8 @@ class GuardianHost(Host):
         device, self._device = self._device, None
         self.active, self._fault, self._safety = False, fault, "unknown"
         self.tell("fault", fault=fault.to_json())
+        # A silent device runs into several timeouts here. A laser's guardian is rather replaced.
+        self.allowance_s = 0.0 if isinstance(device, Emitter) else _OPEN_S
         if device is not None:
             with suppress(Exception):
                 device.make_safe()

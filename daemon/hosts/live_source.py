@@ -30,6 +30,7 @@ _COMPILE_S = 600.0
 _DEVICE_CALL_S = 30.0
 _NEXT_BLOCK_S = 10.0
 _CHECK_EVERY_S = 5.0
+_BLOCKS_AFTER_STOP = 4
 
 
 class LiveSource(Source):
@@ -84,6 +85,7 @@ class LiveSource(Source):
             for name in self._devices.keys() - self._guardians.keys():
                 session.push(partial(self._make_safe, name))
             blocks = session.enter_context(closing(self._sequence.acquire(self)))
+            blocks_since_stop = 0
             while block := self._next_block(blocks):
                 progress = self.activity.progress if self.activity else None
                 self._note("acquisition", "handing over frames", _NEXT_BLOCK_S, progress)
@@ -91,7 +93,11 @@ class LiveSource(Source):
                     for name, truth in self._scene.truth().items():
                         self.sink.send_truth(name, truth, block.cycle)
                 yield block
-                self.expect(block.device, "acquiring", _NEXT_BLOCK_S, progress)
+                self._note(block.device, "acquiring", _NEXT_BLOCK_S, progress)
+                # What is measured already, such as a sweep's second stream, still goes out.
+                blocks_since_stop += self.stopping.is_set()
+                if blocks_since_stop > _BLOCKS_AFTER_STOP:
+                    raise SessionStopped
 
     def _next_block(self, blocks: Iterator[RawBlock]) -> RawBlock | None:
         try:

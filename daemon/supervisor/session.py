@@ -125,11 +125,6 @@ class Session:
     def has_joined(self, consumer: Child) -> bool:
         return consumer in self._joined
 
-    async def set_armed(self, armed: bool) -> None:
-        self.armed = False
-        await all_of(guardian.call("emit", _CALL_S, emit=armed) for guardian in self._crew.all(GUARDIAN))
-        self.armed = armed
-
     async def _attempt(self, step: Awaitable[Any]) -> Any:
         try:
             return await step
@@ -151,7 +146,7 @@ class Session:
         facts = {"notes": self.plan.notes, "armed": self.armed}
         message = f"session {self.id} started" + (f", recording to {recording}" if recording else "")
         self._events.emit("start", message, rig=crew.rig.to_document(), recording=recording, **facts)
-        await all_of(guardian.call("begin", _CALL_S, emit=self.armed) for guardian in crew.all(GUARDIAN))
+        await all_of(map(self._begin_guarding, crew.all(GUARDIAN)))
         for guardian in crew.all(GUARDIAN):
             if crew.safety(guardian) == "safe":
                 message = (
@@ -164,6 +159,10 @@ class Session:
         if not self._ending.is_set():
             self.state = "running"
             self.started.set()
+
+    async def _begin_guarding(self, guardian: Child) -> None:
+        # `armed` is read as the command goes out, so a `disarm` either comes before it or follows it.
+        await guardian.call("begin", _CALL_S, emit=self.armed)
 
     async def _await_worker(self, name: str) -> Child:
         deadline_s = time.monotonic() + _REMOTE_WORKER_S

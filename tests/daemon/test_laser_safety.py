@@ -28,6 +28,15 @@ def test_emission_needs_an_arm_and_ends_with_the_session(toy):
     assert lamp.is_safe()
 
 
+def test_real_hardware_records_and_stays_dark_unless_told(toy_rig, simulated_bench):
+    client = simulated_bench(toy_rig, {"simulated": False}).client
+    with client.subscribe("raw/") as subscriber:
+        for plan, lit in (({}, False), ({"arm": True}, True), ({"record": False}, False)):
+            (block, *_) = subscriber.session(client.start(cycles=1, **plan))
+            assert (block.header["simulated"], block.header["settings"]["lamp"]["lit"]) == (False, lit)
+            assert bool(client.wait()["recording"]) == plan.get("record", True)
+
+
 def test_unknown_is_not_safe(toy):
     lamp = make_emulator(toy.world, "lamp")
     toy.start()
@@ -35,6 +44,8 @@ def test_unknown_is_not_safe(toy):
     assert toy.client.wait()["safety"] == {"lamp": "unknown"}
     assert "lamp MAY STILL BE ON" in toy.events("unsafe")[0]["message"]
     assert not lamp.is_safe()
+    with pytest.raises(RefusedError, match="MAY STILL BE ON"):
+        toy.client.disarm()
     toy.world.repair()
     wait_until(lambda: toy.events("recovered"))
     assert lamp.is_safe()

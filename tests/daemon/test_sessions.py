@@ -163,6 +163,18 @@ def test_a_frozen_subscriber_costs_only_itself_and_is_told(toy):
     assert arrived + frozen.missed["raw/counter/frames"] == 200
 
 
+def test_a_subscriber_that_lost_the_end_event_still_sees_the_session_end(toy):
+    toy.client.set({"total.padding_words": 30_000})
+    with toy.client.subscribe() as frozen:
+        session = toy.client.start(cycles=400)
+        published = toy.client.wait()["results"]["total"]["frames"]
+        *results, end = [
+            message for message in frozen.session(session) if message.header.get("type") != "start"
+        ]
+    assert end.header["type"] == "end"
+    assert 0 < frozen.missed["result/total/sum"] == published - len(results)
+
+
 def test_latest_only_gives_the_newest_and_counts_the_rest(toy):
     with toy.client.subscribe("result/", latest_only=True) as subscriber:
         toy.client.start(cycles=30)

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from types import SimpleNamespace
 from typing import Annotated
 
 import numpy as np
@@ -36,6 +37,7 @@ class TotalSettings(PipelineSettings):
     offset_file: RigPath | None = None
     accumulate_s: Annotated[float, LIVE] = 0.0
     reconstruct_s: Annotated[float, LIVE] = 0.0
+    padding_words: Annotated[int, LIVE] = 0
     crash_at_cycle: Annotated[int, LIVE] = -1
 
 
@@ -55,6 +57,9 @@ class ToyEmulator(Emulator):
 
 class Counter(Device):
     def open(self):
+        self.link = self.link or SimpleNamespace(
+            lit=[False], hang_if_told=lambda: None, has_fault=lambda _: False
+        )
         self.make_safe()
 
     def close(self):
@@ -129,4 +134,8 @@ class Total(Pipeline):
         offset = (
             int(self.settings.offset_file.read_text()) if self.settings.offset_file else self.settings.offset
         )
-        return Result({"sum": Output(np.array([self.total + offset]), "count")}, 0, self.stop_frame)
+        return Result(
+            {"sum": Output(np.full(1 + self.settings.padding_words, self.total + offset), "count")},
+            0,
+            self.stop_frame,
+        )
