@@ -14,7 +14,7 @@ Its meta holds `exposure_s` and `iso`, and it applies to views taken with both. 
 every view, so average at least 64 photographs.
 """
 ELECTRONS_PER_COUNT: Final = "calibration/electrons_per_count"
-"""(3,): a channel's mean over its shot-noise variance, both in counts. It applies at the `iso` in its meta."""
+"""(3,): a channel's mean over its shot-noise variance, both in counts. It holds at its meta's `iso`."""
 READ_NOISE_E: Final = "calibration/read_noise_e"
 """(3,): a channel's standard deviation in the dark, in counts, times its electrons per count.
 

@@ -9,13 +9,15 @@ from numba import njit
 from scipy.ndimage import maximum_filter
 
 from scotopic.pipelines.integral.bands import Image, run_in_bands
-from scotopic.pipelines.integral.network import OPPONENT, features, predict_noise
+from scotopic.pipelines.integral.network import OPPONENT, features, predict_noise, predict_noise_twice
 from scotopic.pipelines.integral.noise import NoiseModel
 
 _TRAINED_CONTRAST = 40.0
 """The network fades out over detail from this many noise deviations to twice as many."""
 _TRAINED_SPREAD = 2.0
 _DETAIL_THRESHOLD = 1.4
+_ENOUGH_OCTAVES = 3
+"""Binning by eight leaves too little noise to be worth the network's time."""
 _TILE = 4
 
 
@@ -31,16 +33,16 @@ class MergedNoise:
     """The mean f (1 - f) over the fractions f of the views' shifts."""
 
 
-def denoise(image: Image, noise: MergedNoise) -> Image:
-    """Denoise (channel, H, W), perhaps in place.
+def denoise(image: Image, noise: MergedNoise, *, thorough: bool = False, octaves: int = 0) -> Image:
+    """Denoise (channel, H, W), perhaps in place. `thorough` takes twice the time for a slightly better image.
 
-    The network works at the size of `noise.excess`. Each finer octave of a larger image then gives back the
-    detail that stands out from its noise.
+    The network works at the size of `noise.excess`. Each finer octave of a larger image then gives back
+    the detail that stands out from its noise.
     """
     if image.shape[1:] == noise.excess.shape:
-        return _run_network(image, noise)
+        return _run_network(image, noise, thorough) if octaves < _ENOUGH_OCTAVES else image
     halved = MergedNoise(noise.model.scaled(1 / 4), noise.excess, noise.blur / 2)
-    base = denoise(_halve(image), halved)
+    base = denoise(_halve(image), halved, thorough=thorough, octaves=octaves + 1)
     keep_clear_detail(
         image, base, noise.model.scaled((1 - 2 * noise.blur) ** 2), noise.excess, _DETAIL_THRESHOLD
     )
@@ -62,20 +64,20 @@ def keep_clear_detail(image: Image, base: Image, model: NoiseModel, excess: Imag
     )
 
 
-def _run_network(image: Image, noise: MergedNoise) -> Image:
+def _run_network(image: Image, noise: MergedNoise, thorough: bool) -> Image:
     channels = len(image)
     colours = OPPONENT if channels == 3 else np.eye(3, 1, dtype=np.float32)
     stabilised = noise.model.stabilise(image)
     opponent = np.tensordot(stabilised, colours, (0, 1))
     spread = np.minimum(np.sqrt(noise.excess), _TRAINED_SPREAD)
     inputs = features(opponent[None], spread[None], np.full(1, noise.blur, np.float32))
-    removed = predict_noise(inputs)
+    removed = predict_noise_twice(inputs) if thorough else predict_noise(inputs)
     contrast = 2 * np.maximum(
         np.maximum(np.abs(inputs[0, ..., 0]), np.abs(inputs[0, ..., 1])), np.abs(inputs[0, ..., 2])
     )
     trust = np.clip(2 - maximum_filter(contrast, 9) / _TRAINED_CONTRAST, 0, 1)
     stabilised -= np.clip(np.tensordot(colours, removed, (0, 2)), -5 * spread, 5 * spread) * trust
-    return noise.model.restore(stabilised)
+    return np.maximum(noise.model.restore(stabilised), 0)
 
 
 def _halve(image: Image) -> Image:

@@ -42,8 +42,7 @@ def read_folder(
     layout = choose_layout(
         views, possible_places(paths, serpentine), order, grid, may_be_negative=may_be_negative
     )
-    views.place(layout.offsets)
-    return views, layout
+    return views.moved_to(layout.offsets), layout
 
 
 def _read_photos(paths: list[Path], srgb: bool) -> Iterator[Photo]:

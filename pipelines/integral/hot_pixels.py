@@ -94,4 +94,4 @@ def _mark_spikes(
                     below[x + 2],
                 )
                 high, low = max(ring), min(ring)
-                marks[x] = here[x + 1] - high > np.float32(2) * (high - low)
+                marks[x] = here[x + 1] - high > np.float32(3) * (high - low)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
 from scotopic.pipelines.integral.bands import Image
-from scotopic.pipelines.integral.disparity import SURVEY_WINDOW, cost_spread, find_range, survey, survey_views
-from scotopic.pipelines.integral.sweep import GreyViews, grey_stack
+from scotopic.pipelines.integral.survey import WINDOW, Survey, shrink
+from scotopic.pipelines.integral.sweep import GreyViews, cost_spread, grey_stack
 from scotopic.pipelines.integral.view_names import Places
 from scotopic.pipelines.integral.views import Views
 
@@ -55,9 +55,8 @@ def choose_layout(
     *,
     may_be_negative: bool,
 ) -> Layout:
-    """The layout under which the views agree best. `may_be_negative` allows a scene of negative disparities."""
-    grey = grey_stack(views)
-    small, _ = survey_views(grey)
+    """The layout under which the views agree best. `may_be_negative` allows negative disparities alone."""
+    small, _ = shrink(grey_stack(views))
     layouts = [Layout(places, way) for places in candidates for way in ([order] if order else _ORDERS)]
     layouts = [layout for layout in layouts if grid in (None, layout.grid)]
     if not layouts:
@@ -68,7 +67,7 @@ def choose_layout(
     best = layouts[0] if len(layouts) == 1 else _best_fitting(layouts, small)
     if order:
         return best
-    low, high, _ = find_range(grey, best.offsets)
+    low, high = Survey.of(small, best.offsets).disparity_range()
     # Parallel cameras see only positive disparities. Views that were aligned on a plane have both signs.
     behind, ahead = high < -_ONE_SIDED * low, -low < _ONE_SIDED * high
     if behind and not may_be_negative:
@@ -114,10 +113,10 @@ def _distinct(layouts: list[Layout]) -> list[Layout]:
 def _best_fitting(layouts: list[Layout], small: GreyViews) -> Layout:
     chosen = np.random.default_rng(0).permutation(len(small.images))[:_MOST_COMPARED_VIEWS]
     some = GreyViews(small.images[chosen], small.correlation)
-    costs = np.stack([survey(some, layout.offsets[chosen])[0].min(axis=1) for layout in layouts])
+    costs = np.stack([Survey.of(some, layout.offsets[chosen]).costs.min(axis=1) for layout in layouts])
     first, second = np.argsort(costs.mean(axis=(1, 2)))[:2]
     # Count the pixels that clearly prefer each, which ignores the many that are indifferent.
-    lead = (costs[second] - costs[first]) / cost_spread(len(chosen), SURVEY_WINDOW)
+    lead = (costs[second] - costs[first]) / cost_spread(len(chosen), WINDOW)
     for_first, for_second = np.mean(lead > 5), np.mean(lead < -5)
     if for_first < 2 * for_second + 0.005:
         raise InputError(

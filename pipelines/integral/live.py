@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Output, RawBlock, Result
-from scotopic.config.integral.pipeline import IntegralPipelineSettings, MethodSettings
+from scotopic.config.integral.pipeline import IntegralPipelineSettings
 from scotopic.config.integral.view import CAMERA, VIEWS_STREAM, ViewMeta
 from scotopic.config.rig import Rig
 from scotopic.pipelines.integral.corrections import Corrections
-from scotopic.pipelines.integral.denoise import MergedNoise, denoise
 from scotopic.pipelines.integral.network import WEIGHTS
-from scotopic.pipelines.integral.noise import NoiseModel
-from scotopic.pipelines.integral.scan import Scan, most_planes
+from scotopic.pipelines.integral.scan import Scan, most_planes, warm_up_kernels
 from scotopic.pipelines.integral.views import Views
 from scotopic.pipelines.pipeline import Pipeline
 
@@ -45,18 +43,7 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
         self.reset()
 
     def warm_up(self) -> None:
-        """Every kernel of every method, because the method can change during a session."""
-        pixels = np.random.default_rng(0).random((4, 16, 16, 3), np.float32)
-        for compact in (False, True):
-            scan = Scan(Views(len(pixels), pixels.shape[1:], compact=compact))
-            for view, (row, column) in zip(pixels, np.ndindex(2, 2), strict=True):
-                scan.views.add(view, (row - 0.5, column - 0.5))
-            scan.reconstruct(MethodSettings(), [1.0])
-            scan.preview(MethodSettings(method="ppci", sampled=True), [1.0])
-        denoise(
-            np.ones((1, 16, 16), np.float32),
-            MergedNoise(NoiseModel.of(np.ones(1), np.ones(1)), np.ones((8, 8), np.float32)),
-        )
+        warm_up_kernels()
 
     def files(self) -> list[Path]:
         return [WEIGHTS]
@@ -151,7 +138,7 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
             cycle.notices[f"left out: {error}"] = None
             return
         cycle.taken[view.row, view.column] = 1
-        cycle.scan.catch_up(self.settings)
+        cycle.scan.catch_up(self.settings, len(self.settings.depths_mm))
 
     def _make_room(self, growing: Views) -> None:
         kept = self._finished.scan if self._finished else None

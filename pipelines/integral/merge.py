@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from scotopic.pipelines.integral.bands import Image, run_in_bands
 from scotopic.pipelines.integral.disparity import DisparityMap
+from scotopic.pipelines.integral.sweep import outer_reach
 from scotopic.pipelines.integral.vcr import Tones, gather
 from scotopic.pipelines.integral.views import Views
 
@@ -16,11 +17,44 @@ _SOLID_CONFIDENCE = 0.3
 
 def all_in_focus(views: Views, found: DisparityMap, tones: Tones | None = None) -> Image:
     """(H, W[, 3]). Shifts are rounded, which blurs less than interpolation and leaves the noise white."""
-    image = np.empty((1, views.height, views.width, views.channels), np.float32)
+    image = views.spares.take(1, views.height, views.width, views.channels)
     gather(
-        views, [found.disparity_px], np.moveaxis(image, 3, 1), visible=find_visible(views, found), tones=tones
+        views,
+        [steadied(views, found)],
+        np.moveaxis(image, 3, 1),
+        visible=find_visible(views, found),
+        tones=tones,
     )
     return image.reshape(views.shape)
+
+
+def steadied(views: Views, found: DisparityMap) -> Image:
+    """The disparities to merge at. A binned sweep's jitter would only cut large rows into short, slow runs."""
+    if views.binning == 1:
+        return found.disparity_px
+    slack_px = views.binning * (0.08 + 0.5 * (1 - found.confidence))
+    return _level_runs(found.disparity_px, slack_px / max(outer_reach(views.offsets), 0.5))
+
+
+@njit(cache=True, nogil=True)
+def _level_runs(disparity: Image, slack: Image) -> Image:
+    """Along each row, replace the longest runs that stay within the slack of one value by such a value."""
+    levelled = np.empty_like(disparity)
+    height, width = disparity.shape
+    for y in range(height):
+        start = 0
+        while start < width:
+            stop, low, high = start, -np.inf, np.inf
+            while (
+                stop < width
+                and abs(disparity[y, stop] - min(max(disparity[y, stop], low), high)) <= slack[y, stop]
+            ):
+                low = max(low, disparity[y, stop] - slack[y, stop])
+                high = min(high, disparity[y, stop] + slack[y, stop])
+                stop += 1
+            levelled[y, start:stop] = (low + high) / 2
+            start = stop
+    return levelled
 
 
 def find_visible(views: Views, found: DisparityMap) -> NDArray[np.bool_]:

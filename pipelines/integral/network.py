@@ -1,7 +1,7 @@
 """A small U-Net that predicts the noise in a stabilised image.
 
-Its wiring is written once, on channel-last arrays of either library: torch trains it, and NumPy runs it, which
-spares a reconstruction torch's start-up time and memory.
+Its wiring is written once, on channel-last arrays of either library: torch trains it, and NumPy runs it,
+which spares a reconstruction torch's start-up time and memory.
 """
 
 from collections.abc import Callable
@@ -74,6 +74,15 @@ def predict_noise(inputs: Image) -> Image:
     padding = ((0, 0), (0, -height % SIDE_MULTIPLE), (0, -width % SIDE_MULTIPLE), (0, 0))
     noise: Image = forward(np.pad(inputs, padding, "reflect"), _convolve)[0, :height, :width]
     return noise
+
+
+def predict_noise_twice(inputs: Image) -> Image:
+    """The mean over the image and its mirror image, with red and blue swapped: their errors partly cancel."""
+    swap = np.array([1, -1, 1], np.float32)
+    mirrored = inputs[:, ::-1].swapaxes(1, 2) * np.array([*swap, *swap, 1, 1], np.float32)
+    # One more row and column move the image against the network's blocks.
+    second = predict_noise(np.pad(mirrored, ((0, 0), (1, 0), (1, 0), (0, 0)), "reflect"))[1:, 1:]
+    return (predict_noise(inputs) + second.swapaxes(0, 1)[::-1] * swap) / 2
 
 
 def _fold(x: Any) -> Any:

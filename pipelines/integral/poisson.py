@@ -6,6 +6,7 @@ from numba import njit
 from scotopic.pipelines.integral.bands import Image
 
 _CHUNK = 128
+_UNROLLED = 5
 _INVERSION_LIMIT = 48.0
 """Above this rate an asymptotic quantile takes over. Its distribution function is within 1e-4 there."""
 
@@ -47,18 +48,21 @@ def draw_poisson(rates: Image, key: np.uint64, first_counter: int, counts: Image
             remaining[n] = _uniform(key, counter + n)
             counts[first + n] = 0
         # Inversion for the whole chunk at once: take probabilities off each uniform until none is left.
-        k, unfinished = 0, np.int32(1)
+        k, unfinished = f(0), True
         while unfinished:
-            k += 1
-            inverse, unfinished = f(1) / f(k), np.int32(0)
+            unfinished = False
             for n in range(size):
-                remaining[n] -= term[n]
-                term[n] *= rate[n] * inverse
+                left, probability, count = remaining[n], term[n], counts[first + n]
+                for step in range(1, _UNROLLED + 1):
+                    left -= probability
+                    probability *= rate[n] * (f(1) / (k + f(step)))
+                    count += f(1) if left > 0 else f(0)
                 # The second test ends a draw that rounding has left with a sliver of its uniform.
-                going = (remaining[n] > 0) & ((term[n] > f(1e-8)) | (rate[n] > f(k)))
-                term[n] = term[n] if going else f(0)
-                counts[first + n] += f(1) if going else f(0)
-                unfinished = np.int32(unfinished | np.int32(going))
+                going = (left > 0) & ((probability > f(1e-8)) | (rate[n] > k))
+                remaining[n], term[n] = (left, probability) if going else (f(0), f(0))
+                counts[first + n] = count
+                unfinished |= going
+            k += f(_UNROLLED)
         for n in range(size if large else u(0)):
             mean = np.float64(rates[first + n])
             if mean > _INVERSION_LIMIT:

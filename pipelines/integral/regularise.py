@@ -87,13 +87,13 @@ def _both_ways(costs: Image, jumps: Image, step: np.float32) -> Image:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def pick_minima(totals: Image, costs: Image) -> Image:
-    """Five maps: the plane of the least total; its lead over any rival that is not close by; and there, how
-    far the pixel's own cost lies below its mean, its slope and its curvature."""
+    """Six maps: the plane of the least total, its lead over any rival that is not close by, the pixel's mean
+    cost, and that cost's value, slope and curvature at the plane."""
     height, planes, width = totals.shape
-    maps = np.zeros((5, height, width), np.float32)
+    maps = np.zeros((6, height, width), np.float32)
     least = np.empty(width, np.float32)
     for y in range(height):
-        best, rival, dip = maps[0, y], maps[1, y], maps[2, y]
+        best, rival, mean = maps[0, y], maps[1, y], maps[2, y]
         least[:] = 1e30
         rival[:] = 1e30
         for plane in range(planes):
@@ -101,7 +101,7 @@ def pick_minima(totals: Image, costs: Image) -> Image:
             for x in range(width):
                 best[x] = index if total[x] < least[x] else best[x]
                 least[x] = min(least[x], total[x])
-                dip[x] += cost[x]
+                mean[x] += cost[x]
         for plane in range(planes):
             total, index = totals[y, plane], np.float32(plane)
             for x in range(width):
@@ -109,9 +109,10 @@ def pick_minima(totals: Image, costs: Image) -> Image:
         for x in range(width):
             plane = int(best[x])
             rival[x] -= least[x]
-            dip[x] = dip[x] / planes - costs[y, plane, x]
+            mean[x] /= planes
+            maps[3, y, x] = costs[y, plane, x]
             if 0 < plane < planes - 1:
                 before, after = costs[y, plane - 1, x], costs[y, plane + 1, x]
-                maps[3, y, x] = (after - before) / 2
-                maps[4, y, x] = after + before - 2 * costs[y, plane, x]
+                maps[4, y, x] = (after - before) / 2
+                maps[5, y, x] = after + before - 2 * costs[y, plane, x]
     return maps

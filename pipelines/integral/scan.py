@@ -14,6 +14,7 @@ from scotopic.config.integral.geometry import Geometry
 from scotopic.config.integral.pipeline import MethodSettings
 from scotopic.pipelines.integral.bands import Image
 from scotopic.pipelines.integral.disparity import (
+    MAIN_SURFACES,
     DisparityMap,
     estimate_disparity,
     main_disparities,
@@ -23,7 +24,7 @@ from scotopic.pipelines.integral.hot_pixels import hot_pixels_hidden
 from scotopic.pipelines.integral.merge import all_in_focus
 from scotopic.pipelines.integral.noise import NoiseModel
 from scotopic.pipelines.integral.photon_counting import PHOTON_METHODS, PhotonCounter
-from scotopic.pipelines.integral.sweep_denoise import denoised_all_in_focus, denoised_planes
+from scotopic.pipelines.integral.sweep_denoise import sweep_denoise
 from scotopic.pipelines.integral.vcr import Tones, refocus
 from scotopic.pipelines.integral.views import Views
 
@@ -56,9 +57,14 @@ class Scan:
             )
         return [self.geometry.disparity_px(depth, self.views.width) for depth in depths_mm]
 
-    def catch_up(self, settings: MethodSettings) -> None:
-        """Do now what each view needs once, so that less is left for the end."""
-        self._counted(self.views, settings)
+    def catch_up(self, settings: MethodSettings, planes: int) -> None:
+        """Do now what need not wait for the last view."""
+        views = self.views
+        self._counted(views, settings)
+        image, pixels = math.prod(views.shape), views.height * views.width
+        scratch = [image] if settings.method == "sweep-denoise" else []
+        sizes = [image * min(planes or MAIN_SURFACES, most_planes(views)), image, *scratch, *[pixels] * 3]
+        views.spares.prepare(sizes, views.count / len(views.samples))
 
     def preview(self, settings: MethodSettings, disparities_px: Sequence[float] = ()) -> dict[str, Output]:
         """Planes of the binned views so far, with no denoising."""
@@ -83,12 +89,10 @@ class Scan:
                 self._found = self.views.count, estimate_disparity(self.views)
             found = self._found[1]
             disparities_px = disparities_px or main_disparities(found, self.views)
-            progress(0.3)
+            progress(1 / (len(disparities_px) + 2))
             if settings.method == "sweep-denoise":
-                sharp, noise = denoised_all_in_focus(self.views, found, self.noise)
-                planes = denoised_planes(
-                    self.views, disparities_px, noise, lambda done: progress(0.5 + done / 2)
-                )
+                views = self.views.moved_to(found.offsets)
+                sharp, planes, noise = sweep_denoise(views, found, disparities_px, self.noise, progress)
                 estimates = {
                     "noise_gain": noise.gain.ravel().tolist(),
                     "noise_read_variance": noise.read_variance.ravel().tolist(),
@@ -98,12 +102,14 @@ class Scan:
                 repair.close()
                 views, tones = self._counted(self.views, settings)
                 sharp, planes = all_in_focus(views, found, tones), refocus(views, disparities_px, tones)
-        return {
+        outputs = {
             "all_in_focus": self._image_output(sharp, settings, estimates),
             "planes": self._planes_output(planes, disparities_px, settings, binning=1),
             **self._map_outputs(found),
             "central_view": self._central_view(),
         }
+        self.views.spares.release()
+        return outputs
 
     def parallax_is_reversed(self) -> bool:
         """True if the last reconstruction put most of the scene behind infinity."""
@@ -124,7 +130,7 @@ class Scan:
         views = self.views
         if len(disparities_px) > most_planes(views):
             raise InputError(
-                f"{len(disparities_px)} planes of this size are over the limit of {MAX_PLANE_BYTES >> 30} GiB; "
+                f"{len(disparities_px)} such planes are over the limit of {MAX_PLANE_BYTES >> 30} GiB; "
                 f"ask for at most {most_planes(views)}"
             )
         if not all(abs(disparity) < 1e9 for disparity in disparities_px):
@@ -166,4 +172,16 @@ class Scan:
 
     def _full_size(self, binned: Image) -> Image:
         rows, columns = (np.arange(length) // self.views.binning for length in self.views.shape[:2])
-        return binned.take(columns, axis=1, mode="clip").take(rows, axis=0, mode="clip")
+        full = self.views.spares.take(len(rows), len(columns))
+        return binned.take(columns, axis=1, mode="clip").take(rows, axis=0, out=full, mode="clip")
+
+
+def warm_up_kernels() -> None:
+    """Every method on a tiny scan, kept first as a small scan is and then as a large one."""
+    pixels = np.random.default_rng(0).random((4, 32, 32, 3), np.float32)
+    for large in (False, True):
+        scan = Scan(Views(len(pixels), pixels.shape[1:], large=large))
+        for view, (row, column) in zip(pixels, np.ndindex(2, 2), strict=True):
+            scan.views.add(view, (row - 0.5, column - 0.5))
+        scan.reconstruct(MethodSettings(), [1.0])
+        scan.catch_up(MethodSettings(method="ppci", sampled=True), 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ _HALF_FACTOR = 1.3
 _HALF_PENALTY = 1.0
 """Half of the grid must beat the whole by that factor and by this many noise variances to replace it."""
 _COST_FLOOR = 0.5
+NOISE_COST = math.log(1 + _COST_FLOOR)
+"""The cost where views differ by their noise alone."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,8 @@ class GreyViews:
         contrast = noise.stabilise(bin_pixels(sample, 4))
         # Dim views have nothing but noise in their finest detail, and bright ones need it.
         peak_to_noise = float(np.ptp(np.quantile(contrast, [0.01, 0.99])))
-        side = float(np.interp(peak_to_noise, [3, 40], [0.3, 0.1]))
-        sharpen = float(np.interp(peak_to_noise, [15, 60], [0, 0.95]))
+        side = float(np.interp(peak_to_noise, [3, 40], [0.3, 0.22]))
+        sharpen = float(np.interp(peak_to_noise, [15, 60], [0, 0.88]))
         impulse = np.zeros((1, 9, 9), np.float32)
         impulse[0, 4, 4] = 1
         smoothed = _smooth(impulse, np.float32(side))
@@ -54,7 +57,11 @@ class GreyViews:
 
 def _less_shading(images: Image, share: float) -> Image:
     """Gloss, flicker and vignetting change smooth shading from view to view, so it is poor evidence."""
-    return images - np.float32(share) * _smooth(images, np.float32(1 / 3)) if share else images
+    return (
+        images - np.float32(share) * _smooth(_smooth(images, np.float32(0.25)), np.float32(1 / 3))
+        if share
+        else images
+    )
 
 
 def grey_stack(views: Views) -> Image:
@@ -64,6 +71,16 @@ def grey_stack(views: Views) -> Image:
     for index, image in enumerate(grey):
         np.mean(binned.values(index), axis=0, out=image)
     return grey
+
+
+def outer_reach(offsets: NDArray[np.float64]) -> float:
+    """Steps from the middle of the views to the outermost, along a row or column."""
+    return float(np.ptp(offsets, axis=0).max() / 2)
+
+
+def cost_spread(views: int, window: int) -> float:
+    """The scale of what noise alone does to a cost that is averaged over a square window."""
+    return math.sqrt(2 / (views - 1)) / window
 
 
 def sweep_costs(grey: GreyViews, offsets: NDArray[np.float64], disparities: NDArray[np.float64]) -> Image:

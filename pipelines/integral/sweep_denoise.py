@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import convolve1d
 
 from scotopic.pipelines.integral.bands import Image, bin_pixels, run_in_bands
 from scotopic.pipelines.integral.denoise import MergedNoise, denoise, keep_clear_detail
 from scotopic.pipelines.integral.disparity import DisparityMap
-from scotopic.pipelines.integral.merge import find_visible
+from scotopic.pipelines.integral.merge import find_visible, steadied
 from scotopic.pipelines.integral.noise import NoiseModel, fit_noise, sample_rows
 from scotopic.pipelines.integral.vcr import gather
 from scotopic.pipelines.integral.views import Views
@@ -17,42 +19,58 @@ _MISMATCH_THRESHOLD = 2.2
 _ALIGNED_PX = 0.25
 
 
-def denoised_all_in_focus(
-    views: Views, found: DisparityMap, noise: NoiseModel | None = None
-) -> tuple[Image, NoiseModel]:
-    """The image as (H, W[, 3]), and the noise of one view, which is estimated unless it is given."""
-    visible = find_visible(views, found)
-    excess = (views.count / visible.sum(axis=0)).astype(np.float32)
-    merged, central = np.empty((2, 1, views.channels, views.height, views.width), np.float32)
-    gather(views, [found.disparity_px], merged, visible=visible)
-    visible[:] = False
-    visible[views.central] = True
-    gather(views, [found.disparity_px], central, visible=visible)
-    noise = noise or _noise_between(central[0], merged[0], views.count)
-    image = denoise(merged[0], MergedNoise(noise.scaled(1 / views.count), excess))
-    if np.abs(views.offsets[views.central]).max() * np.abs(found.disparity_px).max() < _ALIGNED_PX:
-        # Wrong depths, reflections and blur all show as a difference that noise cannot explain.
-        keep_clear_detail(central[0], image, noise, np.ones((1, 1), np.float32), _MISMATCH_THRESHOLD)
-        image = central[0]
-    result = np.empty(views.shape, np.float32)
-    _interleave(image, result)
-    return result, noise
-
-
-def denoised_planes(
-    views: Views, disparities_px: Sequence[float], noise: NoiseModel, progress: Callable[[float], None]
-) -> Image:
-    """Focal planes as (plane, H, W[, 3]), given the noise of one view."""
-    planes = np.empty((len(disparities_px), *views.shape), np.float32)
-    merged = np.empty((1, views.channels, views.height, views.width), np.float32)
+def sweep_denoise(
+    views: Views,
+    found: DisparityMap,
+    disparities_px: Sequence[float],
+    noise: NoiseModel | None,
+    progress: Callable[[float], None],
+) -> tuple[Image, Image, NoiseModel]:
+    """The all-in-focus image, the planes, and the noise of one view, which is estimated unless it is given."""
+    sharp, planes = views.spares.take(*views.shape), views.spares.take(len(disparities_px), *views.shape)
+    scratch = views.spares.take(1, views.channels, views.height, views.width)
+    noise = _all_in_focus(views, found, noise, sharp.reshape(scratch.shape), scratch)
+    _interleave(scratch[0], sharp)
     for index, disparity in enumerate(disparities_px):
-        gather(views, [np.full((1, 1), disparity)], merged, subpixel=True)
+        progress((index + 2) / (len(planes) + 2))
+        gather(views, [np.full((1, 1), disparity)], scratch, subpixel=True)
         shifts = disparity * views.offsets
         blur = float(np.mean(shifts % 1 * (1 - shifts % 1)))
         merged_noise = MergedNoise(noise.scaled(1 / views.count), _border_excess(views, shifts), blur)
-        _interleave(denoise(merged[0], merged_noise), planes[index])
-        progress((index + 1) / len(planes))
-    return planes
+        _interleave(denoise(scratch[0], merged_noise), planes[index])
+    return sharp, planes, noise
+
+
+def _all_in_focus(
+    views: Views, found: DisparityMap, noise: NoiseModel | None, merged: Image, result: Image
+) -> NoiseModel:
+    """Fill `result`, with `merged` as working space. Both are (1, channel, H, W)."""
+    disparity, visible = steadied(views, found), find_visible(views, found)
+    excess = (views.count / visible.sum(axis=0)).astype(np.float32)
+    gather(views, [disparity], merged, visible=visible)
+    visible[:] = False
+    visible[views.central] = True
+    gather(views, [disparity], result, visible=visible)
+    noise = noise or _noise_between(result[0], merged[0], views.count)
+    image = denoise(merged[0], MergedNoise(noise.scaled(1 / views.count), excess), thorough=True)
+    if views.binning == 1:
+        image = _undo_rounding(image, views, found)
+    if np.abs(views.offsets[views.central]).max() * np.abs(found.disparity_px).max() < _ALIGNED_PX:
+        # Wrong depths, reflections and blur all show as a difference that noise cannot explain.
+        keep_clear_detail(result[0], image, noise, np.ones((1, 1), np.float32), _MISMATCH_THRESHOLD)
+    else:
+        result[0] = image
+    return noise
+
+
+def _undo_rounding(image: Image, views: Views, found: DisparityMap) -> Image:
+    """Sharpen by as much as rounding the shifts to whole pixels has blurred."""
+    shifts = found.disparity_px[::4, ::4, None, None] * views.offsets.astype(np.float32)
+    variances = np.square(shifts - np.round(shifts)).mean(axis=2)
+    weights = found.confidence[::4, ::4] + 1e-3
+    for axis, variance in enumerate(np.average(variances, axis=(0, 1), weights=weights), 1):
+        image = convolve1d(image, [-variance / 2, 1 + variance, -variance / 2], axis)
+    return np.maximum(image, 0)
 
 
 def _noise_between(central: Image, merged: Image, count: int) -> NoiseModel:
@@ -66,7 +84,7 @@ def _noise_between(central: Image, merged: Image, count: int) -> NoiseModel:
     return fit_noise(view - mean, mean).scaled(4 * count / (count - 1))
 
 
-def _border_excess(views: Views, shifts: np.typing.NDArray[np.float64]) -> Image:
+def _border_excess(views: Views, shifts: NDArray[np.float64]) -> Image:
     inside = []
     for length, shift in zip(views.binned.shape[:2], shifts.T / views.binning, strict=True):
         source = np.arange(length) - shift[:, None]

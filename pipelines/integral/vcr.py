@@ -11,6 +11,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from scotopic.pipelines.integral.bands import Image, run_in_bands
+from scotopic.pipelines.integral.lanes import LANES, add_lanes
 from scotopic.pipelines.integral.views import Views
 
 Index = NDArray[np.int64]
@@ -48,7 +49,7 @@ def refocus(views: Views, disparities_px: Sequence[float], tones: Tones | None =
 
     Shifts are bilinear. With `tones` they are rounded to whole pixels, as in the paper's non-uniform VCR.
     """
-    planes = np.empty((len(disparities_px), views.height, views.width, views.channels), np.float32)
+    planes = views.spares.take(len(disparities_px), views.height, views.width, views.channels)
     maps = [np.full((1, 1), disparity) for disparity in disparities_px]
     gather(views, maps, np.moveaxis(planes, 3, 1), tones=tones, subpixel=tones is None)
     return planes.reshape(-1, *views.shape)
@@ -126,14 +127,11 @@ def _gather_rows(
     floor: Image, gain: Image, bias: Image, row_cells: Index, column_cells: Index, column_edges: Index,
     image: Image, steps: tuple[int, ...], first_row: int, stop_row: int,
 ) -> None:  # fmt: skip
-    # Unsigned indices spare numba's test for negative ones, which would stop the loops from vectorising.
-    u, f = np.uint64, np.float32
     _, channels, height, width = samples.shape
     flat = samples.reshape(-1)
     runs = np.empty((len(offsets) * disparity.shape[1], 5), np.int64)
     fractions = np.empty((len(runs), 2), np.float32)
-    total = np.empty(width, np.float32)
-    weight = np.empty(width, np.float32)
+    totals = np.empty((channels, width - width % LANES + LANES), np.float32)
     overlap_change = np.empty(width + 1, np.int32)
     map_row, run_count = -1, 0
     for y in range(first_row, stop_row):
@@ -144,6 +142,7 @@ def _gather_rows(
             )
         overlap_change[:] = 0
         for channel in range(channels):
+            total = totals[channel]
             total[:] = 0
             for run in range(run_count):
                 view, source_y, dx = runs[run, 0], y + runs[run, 3], runs[run, 4]
@@ -155,33 +154,42 @@ def _gather_rows(
                 if channel == 0:
                     overlap_change[start] += 1
                     overlap_change[stop] -= 1
-                origin = ((view * channels + channel) * height + source_y) * width + dx
+                upper = ((view * channels + channel) * height + source_y) * width + dx
+                lower, lowest = upper + below * width, floor[view]
+                row, cell = row_cells[source_y], column_cells[start + dx]
                 while start < stop:
-                    cell = column_cells[start + dx]
-                    length = min(stop, column_edges[cell + 1] - dx) - start
-                    scale = gain[view, channel, row_cells[source_y], cell]
-                    shift = bias[view, channel, row_cells[source_y], cell]
-                    target, upper = u(start), u(origin + start)
+                    span = (start, min(stop, column_edges[cell + 1] - dx))
+                    scale, shift = gain[view, channel, row, cell], bias[view, channel, row, cell]
                     if below or beside:
-                        lower, step = upper + u(below * width), u(beside)
-                        w11, w10, w01 = scale * fy * fx, scale * (fy - fy * fx), scale * (fx - fy * fx)
-                        w00 = scale - w11 - w10 - w01
-                        for x in range(u(length)):
-                            total[target + x] += (
-                                shift + w00 * f(flat[upper + x]) + w01 * f(flat[upper + step + x])
-                            ) + (w10 * f(flat[lower + x]) + w11 * f(flat[lower + step + x]))
+                        taps = (upper, upper + beside, lower, lower + beside)
+                        top, bottom = scale - scale * fy, scale * fy
+                        weights = (top - top * fx, top * fx, bottom - bottom * fx, bottom * fx)
+                        for x in range(start & -LANES, span[1], LANES):
+                            add_lanes(total, x, span, flat, taps, weights, lowest, shift, width)
                     else:
-                        lowest = floor[view]
-                        for x in range(u(length)):
-                            total[target + x] += max(f(flat[upper + x]), lowest) * scale + shift
-                    start += length
-            if channel == 0:
-                overlap = 0
-                for x in range(u(width)):
-                    overlap += overlap_change[x]
-                    weight[x] = overlap
-                for x in range(u(width)):
-                    weight[x] = f(1) / max(weight[x], f(1))
-            target, step = u(channel * steps[0] + y * steps[1]), u(steps[2])
-            for x in range(u(width)):
-                image[target + x * step] = total[x] * weight[x]
+                        for x in range(start & -LANES, span[1], LANES):
+                            add_lanes(total, x, span, flat, (upper,), (scale,), lowest, shift, width)
+                    start, cell = span[1], cell + 1
+        _store_row(totals, overlap_change, image[y * steps[1] :], steps)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _store_row(totals: Image, overlap_change: NDArray[np.int32], row: Image, steps: tuple[int, ...]) -> None:
+    """Divide by the overlap, and lay the colours side by side or in planes."""
+    width = len(overlap_change) - 1
+    weight = np.empty(width, np.float32)
+    overlap = 0
+    for x in range(width):
+        overlap += overlap_change[x]
+        weight[x] = overlap
+    for x in range(width):
+        weight[x] = np.float32(1) / max(weight[x], np.float32(1))
+    if steps[2] == 3:
+        for x in range(width):
+            for channel in range(3):
+                row[3 * x + channel] = totals[channel, x] * weight[x]
+    else:
+        for channel in range(len(totals)):
+            target = row[channel * steps[0] :]
+            for x in range(width):
+                target[x] = totals[channel, x] * weight[x]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from scotopic.config.errors import InputError
 from scotopic.config.integral.photo import linearise
 from scotopic.pipelines.integral.bands import Image, bin_pixels, run_in_bands
+from scotopic.pipelines.integral.lanes import LANES
+from scotopic.pipelines.integral.spares import Spares
 
 MIN_SIDE_PX = 16
 MAX_VIEWS = 4096
@@ -44,15 +47,17 @@ class Views:
     sensor's counts. Large views also get a binned copy, for previews and the depth sweep.
     """
 
-    def __init__(self, capacity: int, shape: tuple[int, ...], *, compact: bool = False) -> None:
+    def __init__(self, capacity: int, shape: tuple[int, ...], *, large: bool = False) -> None:
+        """`large` treats the scan as a large one, whatever its size."""
         check_scan_size(capacity, shape)
         self.shape = shape
         self.height, self.width = shape[:2]
         self.channels = math.prod(shape[2:])
         self.count = 0
-        compact = compact or capacity * math.prod(shape) > _FLOAT_SAMPLES
-        self.samples: NDArray[Any] = np.empty(
-            (capacity, self.channels, self.height, self.width), np.uint16 if compact else np.float32
+        compact = large or capacity * math.prod(shape) > _FLOAT_SAMPLES
+        memory = np.empty(capacity * math.prod(shape) + 4 * LANES, np.uint16 if compact else np.float32)
+        self.samples: NDArray[Any] = memory[2 * LANES : -2 * LANES].reshape(
+            capacity, -1, self.height, self.width
         )
         self.scale = np.ones(capacity, np.float32)
         self.zero = np.zeros(capacity, np.float32)
@@ -60,7 +65,8 @@ class Views:
         self.frames: list[int] = []
         """The raw frame index of each view, which seeds its draws."""
         self._offsets = np.zeros((capacity, 2))
-        self.binning = 1
+        self.spares = Spares()
+        self.binning = 2 if large else 1
         while (
             self.height * self.width > _UNBINNED_PIXELS * self.binning**2
             and min(shape[:2]) >= 2 * self.binning * MIN_SIDE_PX
@@ -103,9 +109,13 @@ class Views:
     def stored_bytes(self) -> int:
         return self.samples[: self.count].nbytes + (self._binned.stored_bytes if self._binned else 0)
 
-    def place(self, offsets: NDArray[np.float64]) -> None:
-        """Give every view another place on the grid."""
-        self.offsets[:] = self.binned.offsets[:] = offsets
+    def moved_to(self, offsets: NDArray[np.float64]) -> Views:
+        """The same samples, with every view at another place on the grid."""
+        moved = copy.copy(self)
+        vars(moved).update(
+            _offsets=np.array(offsets), _binned=self._binned and self._binned.moved_to(offsets)
+        )
+        return moved
 
     def values(self, index: int) -> Image:
         """One view as (channel, H, W). It may share the store's memory."""

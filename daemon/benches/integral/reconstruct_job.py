@@ -78,8 +78,7 @@ class ViewOptions:
             layout = Layout(np.indices(array.shape[:2]).reshape(2, -1).T, order or ("down", "right"))
             if grid not in (None, layout.grid):
                 raise InputError(f"holds views as {layout}; correct --grid, or leave it out")
-        views.place(layout.offsets)
-        return views
+        return views.moved_to(layout.offsets)
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,7 @@ class Job:
 
         if self.options != ViewOptions() or self.disparities_px or any(self.lens.values()):
             raise InputError(
-                f"{self.source}: a recording has its own geometry; give only the method's options and --depths-mm"
+                f"{self.source}: a recording has its own geometry; give only --depths-mm and the method"
             )
         return reconstruct_recording(self.source, "integral", changes)
 

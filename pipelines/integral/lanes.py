@@ -1,0 +1,73 @@
+"""The innermost step of shifting and adding, as one vector operation.
+
+numba's own vectoriser needs long loops, and most stretches of a row that share a shift and a gain are short.
+"""
+
+from typing import Any, Final
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES: Final = 16
+"""Arrays need this many spare elements at either end: all lanes are read, whether they count or not."""
+
+
+@intrinsic
+def add_lanes(
+    _: Any, total: Any, at: Any, span: Any, samples: Any, taps: Any, weights: Any, floor: Any, bias: Any, ahead: Any
+) -> Any:  # fmt: skip
+    """For each x in [at, at + LANES) that also lies in `span`, add to `total[x]`
+
+        bias + sum(weight * max(samples[tap + x], floor) for tap, weight in zip(taps, weights))
+
+    and start fetching the samples that lie `ahead` of the last tap's.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        total_at, at_value, span_value, samples_at, tap_values, weight_values, lowest, offset, lead = (
+            arguments
+        )
+        real, whole, byte = ir.FloatType(), ir.IntType(32), ir.IntType(8)
+        reals, stored = (ir.VectorType(kind, LANES) for kind in (real, context.get_data_type(samples.dtype)))
+
+        def spread(value: Any) -> Any:
+            first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, whole(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(whole, LANES)(None))
+
+        def address(array_type: Any, array: Any, index: Any, kind: Any) -> Any:
+            data = context.make_array(array_type)(context, builder, array).data
+            return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
+
+        light = spread(offset)
+        for tap, weight in zip(
+            *(cgutils.unpack_tuple(builder, values) for values in (tap_values, weight_values)), strict=True
+        ):
+            index = builder.add(tap, at_value)
+            values = builder.load(address(samples, samples_at, index, stored), align=1)
+            if isinstance(samples.dtype, types.Integer):
+                values = builder.uitofp(values, reals)
+            values = builder.select(builder.fcmp_ordered(">", values, spread(lowest)), values, spread(lowest))
+            light = builder.fadd(light, builder.fmul(values, spread(weight)))
+        prefetch = builder.module.declare_intrinsic(
+            "llvm.prefetch",
+            [byte.as_pointer()],
+            ir.FunctionType(ir.VoidType(), [byte.as_pointer(), whole, whole, whole]),
+        )
+        builder.call(
+            prefetch,
+            [address(samples, samples_at, builder.add(index, lead), byte), whole(0), whole(2), whole(1)],
+        )
+
+        lanes = ir.VectorType(whole, LANES)(list(range(LANES)))
+        start, stop = (
+            spread(builder.trunc(builder.sub(end, at_value), whole))
+            for end in cgutils.unpack_tuple(builder, span_value)
+        )
+        counted = builder.and_(builder.icmp_signed(">=", lanes, start), builder.icmp_signed("<", lanes, stop))
+        target = address(total, total_at, at_value, reals)
+        added = builder.fadd(builder.load(target, align=1), builder.select(counted, light, reals(None)))
+        builder.store(added, target, align=1)
+
+    return types.void(total, at, span, samples, taps, weights, floor, bias, ahead), generate
