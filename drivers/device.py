@@ -28,6 +28,14 @@ class Device(ABC, Generic[SettingsT]):
         self.settings = settings
         self.link = link
 
+    @classmethod
+    def discover(cls, link: Any = None) -> list[str]:
+        """For `scotopic doctor`: the instruments or the library that this driver can see, a line for each.
+
+        It opens nothing, as a daemon may be running. It raises if a library or a permission is missing.
+        """
+        return []
+
     @abstractmethod
     def open(self) -> None:
         """Connect, make the device safe and apply `settings`. Nothing emits or moves."""

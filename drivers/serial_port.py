@@ -1,15 +1,14 @@
 """A serial port whose every failure is a `DeviceError`."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import serial
-
 from scotopic.config.errors import DeviceError
+from scotopic.drivers.permissions import check_serial_access
+from scotopic.drivers.traffic import traffic
+from scotopic.drivers.vendor_package import import_vendor_package
 
 _MAX_REPLY_BYTES = 4096
-_traffic = logging.getLogger("scotopic.traffic")
 
 
 class SerialPort:
@@ -17,31 +16,33 @@ class SerialPort:
 
     def __init__(self, url: str, baud_rate: int, timeout_s: float) -> None:
         self._url = url
+        serial = import_vendor_package("serial", "pyserial")
         try:
             self._port = serial.serial_for_url(
                 url, baud_rate, timeout=timeout_s, write_timeout=timeout_s, exclusive=True
             )
         except (OSError, ValueError) as error:
+            check_serial_access(url)
             raise DeviceError(
                 f"cannot open {url} ({error})",
                 "Check the cable and the `port` setting, and close any program that holds the port.",
             ) from error
 
     def write(self, data: bytes) -> None:
-        _traffic.debug("%s <- %r", self._url, data)
+        traffic.debug("%s <- %r", self._url, data)
         with self._connected():
             self._port.write(data)
 
     def read_until(self, terminator: bytes) -> bytes:
         """Bytes up to and including `terminator`, or those that came before the timeout."""
         with self._connected():
-            data = self._port.read_until(terminator, _MAX_REPLY_BYTES)
-        _traffic.debug("%s -> %r", self._url, data)
+            data: bytes = self._port.read_until(terminator, _MAX_REPLY_BYTES)
+        traffic.debug("%s -> %r", self._url, data)
         return data
 
     def has_input(self) -> bool:
         with self._connected():
-            return self._port.in_waiting > 0
+            return bool(self._port.in_waiting)
 
     def discard_input(self) -> None:
         with self._connected():

@@ -61,6 +61,10 @@ def camera_error(problem: str, advice: str) -> DeviceError:
     return DeviceError(problem, advice, CAMERA)
 
 
+def _library_version(functions: Functions) -> str:
+    return ".".join(str(functions[f"getVersion{part}"]()) for part in ("Major", "Minor", "Patch"))
+
+
 class Pf32(Device[Pf32Settings]):
     def __init__(self, settings: Pf32Settings, link: Any = None) -> None:
         super().__init__(settings, link)
@@ -70,6 +74,11 @@ class Pf32(Device[Pf32Settings]):
         self.frame_time_s = 0.0
         self.changed_at_s = 0.0
         """`time.perf_counter()` just before the mode or the frame time last changed."""
+
+    @classmethod
+    def discover(cls, link: Any = None) -> list[str]:
+        """The library finds a camera only by opening it."""
+        return [f"PF32_API {_library_version(Functions(link or load_library(_LIBRARY), _SIGNATURES))}"]
 
     def open(self) -> None:
         library = self.link or load_library(self.settings.library or _LIBRARY)
@@ -212,11 +221,10 @@ class Pf32(Device[Pf32Settings]):
         model, serial = text_buffer(), text_buffer()
         self._call("getModelNumber", model)
         self._call("getSerialNumber", serial)
-        version = (self._functions[f"getVersion{part}"]() for part in ("Major", "Minor", "Patch"))
         self._identity = {
             "model": model.value.decode("latin-1"),
             "serial_number": serial.value.decode("latin-1"),
-            "library_version": ".".join(map(str, version)),
+            "library_version": _library_version(self._functions),
         }
         self._set("SPADEnable", False)
         self._set("DataSource", 0)

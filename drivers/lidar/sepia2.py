@@ -1,7 +1,7 @@
 """PicoQuant's `Sepia2_Lib`: finds a VisUV, opens it and calls its modules."""
 
 import sys
-from ctypes import POINTER, byref, c_char_p, c_int, c_ubyte
+from ctypes import POINTER, c_char_p, c_int, c_ubyte
 from pathlib import Path
 from typing import Any
 
@@ -46,13 +46,21 @@ def load_sepia2(path: Path | None) -> Any:
         return load_library(path or "Sepia2_Lib.dll", stdcall=True)
 
 
+def library_version(library: Any) -> str:
+    version = text_buffer()
+    _functions_of(library)["LIB_GetVersion"](version)
+    return version.value.decode("latin-1")
+
+
+def _functions_of(library: Any) -> Functions:
+    return Functions(library, {name: (c_int, *kinds) for name, kinds in _ARGUMENTS.items()}, "SEPIA2_")
+
+
 class Sepia2:
     """One open laser. Opening is exclusive, and closing does not stop emission."""
 
     def __init__(self, library: Any, serial_number: str) -> None:
-        self._functions = Functions(
-            library, {name: (c_int, *kinds) for name, kinds in _ARGUMENTS.items()}, "SEPIA2_"
-        )
+        self._functions = _functions_of(library)
         self._index, self.model, self.serial_number = self._find(serial_number)
         self._slots: dict[str, int] = {}
         self._check("USB_OpenDevice", self._index, text_buffer(), text_buffer(self.serial_number))
@@ -83,9 +91,7 @@ class Sepia2:
             text_buffer() if kind is _TEXT else c_int() if kind is _OUT else c_ubyte()
             for kind in _ARGUMENTS[name][len(inputs) :]
         ]
-        self._check(
-            name, *inputs, *(byref(one) if isinstance(one, c_int | c_ubyte) else one for one in results)
-        )
+        self._check(name, *inputs, *results)
         return [one.value.decode("latin-1") if isinstance(one.value, bytes) else one.value for one in results]
 
     def describe(self, code: int) -> str:

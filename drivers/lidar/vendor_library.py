@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scotopic.config.errors import DeviceError
+from scotopic.drivers.traffic import traced
 
 TEXT_BYTES = 256
 """Vendor functions take no lengths, and some of their documented sizes leave no room for the NUL."""
@@ -47,7 +48,7 @@ class Functions:
                 )
             function = getattr(self._library, self._prefix + name)
             function.restype, *function.argtypes = self._signatures[name]
-            self._typed[name] = function
+            self._typed[name] = traced(function, self._prefix + name)
         return self._typed[name]
 
 

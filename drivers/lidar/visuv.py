@@ -9,7 +9,7 @@ from scotopic.config.errors import DeviceError
 from scotopic.config.frames import Meta
 from scotopic.config.lidar.devices import VisuvSettings
 from scotopic.drivers.device import Emitter
-from scotopic.drivers.lidar.sepia2 import Sepia2, load_sepia2
+from scotopic.drivers.lidar.sepia2 import Sepia2, library_version, load_sepia2
 
 _LOCK_RESPONSE_S = 0.3
 _INTERNAL_SOURCES = (0, 1)
@@ -23,6 +23,11 @@ class Visuv(Emitter[VisuvSettings]):
         self._emitting = False
         self._hard_locked: bool | None = None
         """As last seen. The soft lock hides it, and is never released just to look."""
+
+    @classmethod
+    def discover(cls, link: Any = None) -> list[str]:
+        """The library lists lasers only by opening them."""
+        return [f"Sepia2_Lib {library_version(link or load_sepia2(None))}"]
 
     def open(self) -> None:
         self._sepia = Sepia2(self.link or load_sepia2(self.settings.library), self.settings.serial_number)

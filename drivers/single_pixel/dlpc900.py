@@ -12,8 +12,17 @@ from scotopic.config.errors import DeviceError
 from scotopic.config.frames import Meta
 from scotopic.config.single_pixel.devices import MAX_BATCH_EXPOSURES, Dlpc900Settings
 from scotopic.drivers.device import Device
-from scotopic.drivers.single_pixel.dlpc900_link import REPLY_TIMEOUT_S, Command, Dlpc900Link
+from scotopic.drivers.permissions import check_usb_access
+from scotopic.drivers.single_pixel.dlpc900_link import (
+    PRODUCT_ID,
+    REPLY_TIMEOUT_S,
+    VENDOR_ID,
+    Command,
+    Dlpc900Link,
+    list_boards,
+)
 from scotopic.drivers.single_pixel.dmd_image import PLANES_PER_IMAGE, pack_image
+from scotopic.drivers.vendor_package import import_vendor_package
 
 SLOW_STEP_TIMEOUT_S = 10.0
 """TI's own limit, kept for a mode change and for the unpacking of an image."""
@@ -43,6 +52,12 @@ class Dlpc900(Device[Dlpc900Settings]):
         """The label of the patterns in the board's memory, if they are whole and fit the settings."""
         self._board: Dlpc900Link | None = None
         self._identity: Meta = {}
+
+    @classmethod
+    def discover(cls, link: Any = None) -> list[str]:
+        boards = list_boards(link or _import_hidapi())
+        check_usb_access(VENDOR_ID, PRODUCT_ID)
+        return [f"DLPC900 on USB HID, serial number {board['serial_number']}" for board in boards]
 
     def open(self) -> None:
         self._board = board = Dlpc900Link(self.link or _import_hidapi(), self.settings.serial_number)
@@ -202,13 +217,10 @@ def _identify(board: Dlpc900Link) -> Meta:
 
 
 def _import_hidapi() -> Any:
-    advice = (
-        "Run `pip uninstall hid`, an unrelated package with the same module name, and `pip install hidapi`."
-    )
-    try:
-        import hid
-    except ImportError as error:
-        raise DeviceError(f"cannot load hidapi ({error})", advice) from error
+    hid = import_vendor_package("hid", "hidapi", "Uninstall `hid` first if you have that unrelated package.")
     if not hasattr(hid, "device"):
-        raise DeviceError("the module `hid` is not hidapi's", advice)
+        raise DeviceError(
+            "the module `hid` is not hidapi's",
+            "Run `pip uninstall hid`, an unrelated package of that name, and then `pip install hidapi`.",
+        )
     return hid

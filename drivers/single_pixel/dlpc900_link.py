@@ -1,6 +1,5 @@
 """The DLPC900's messages over USB HID, as in TI's programmer's guide DLPU018."""
 
-import logging
 import struct
 import time
 from collections.abc import Iterator
@@ -9,15 +8,16 @@ from enum import IntEnum
 from typing import Any
 
 from scotopic.config.errors import DeviceError
+from scotopic.drivers.permissions import check_usb_access
+from scotopic.drivers.traffic import traced, traffic
 
 REPLY_TIMEOUT_S = 3.0
-_VENDOR_ID, _PRODUCT_ID = 0x0451, 0xC900
+VENDOR_ID, PRODUCT_ID = 0x0451, 0xC900
 _REPORT_BYTES = 64
 _REPORTS_PER_MESSAGE = 8
 _READ, _WANTS_REPLY, _FAILED = 0x80, 0x40, 0x20
 _READ_ATTEMPTS = 3
 _RESTART_ADVICE = "Close TI's GUI if it runs, and switch the board off and on."
-_traffic = logging.getLogger("scotopic.traffic")
 
 _ERRORS = {
     1: "batch file checksum",
@@ -77,6 +77,7 @@ class Dlpc900Link:
         try:
             self._handle.open_path(board["path"])
         except OSError as error:
+            check_usb_access(VENDOR_ID, PRODUCT_ID)
             raise DeviceError(
                 f"cannot open the DLPC900 ({error})",
                 "Close TI's GUI and any other daemon. On Linux, give your user access to USB 0451:c900.",
@@ -136,7 +137,7 @@ class Dlpc900Link:
     def _send(self, flags: int, command: Command, data: bytes) -> None:
         self._sequence = (self._sequence + 1) % 256
         message = struct.pack("<BBHH", flags, self._sequence, len(data) + 2, command) + data
-        _traffic.debug("dlpc900 <- %r", message[:_REPORT_BYTES])
+        traffic.debug("dlpc900 <- %r", message[:_REPORT_BYTES])
         with _connected():
             for start in range(0, len(message), _REPORT_BYTES):
                 report = message[start : start + _REPORT_BYTES].ljust(_REPORT_BYTES, b"\0")
@@ -152,15 +153,19 @@ class Dlpc900Link:
             with _connected():
                 # A timeout of 0 would mean for ever.
                 report = bytes(self._handle.read(_REPORT_BYTES, max(1, round(left_s * 1000))))
-            _traffic.debug("dlpc900 -> %r", report)
+            traffic.debug("dlpc900 -> %r", report)
             if len(report) >= 4 and (report[0] & ~_FAILED, report[1]) == (flags, self._sequence):
                 return report
             left_s = deadline - time.monotonic()
         return None
 
 
+def list_boards(hid: Any) -> list[Any]:
+    return [board for board in traced(hid.enumerate)(VENDOR_ID, PRODUCT_ID) if board["interface_number"] <= 0]
+
+
 def _find_board(hid: Any, serial_number: str | None) -> Any:
-    boards = [board for board in hid.enumerate(_VENDOR_ID, _PRODUCT_ID) if board["interface_number"] <= 0]
+    boards = list_boards(hid)
     if not boards:
         raise DeviceError("no DLPC900 is on USB (0451:c900)", "Check the board's power and its USB cable.")
     wanted = [board for board in boards if serial_number in (None, board["serial_number"])]

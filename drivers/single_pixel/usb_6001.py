@@ -14,6 +14,8 @@ from scotopic.config.frames import Meta
 from scotopic.config.single_pixel.devices import Usb6001Settings
 from scotopic.drivers.device import Device
 from scotopic.drivers.single_pixel.daq_errors import PLUG_ADVICE, daq_errors
+from scotopic.drivers.traffic import traced, traffic
+from scotopic.drivers.vendor_package import import_vendor_package
 
 READ_MARGIN_S = 2.0
 _BUFFER_S = 30
@@ -36,27 +38,30 @@ class Usb6001(Device[Usb6001Settings]):
         self._started_s = 0.0
         self._samples_read = 0
 
+    @classmethod
+    def discover(cls, link: Any = None) -> list[str]:
+        _import_nidaqmx()
+        with daq_errors("list DAQs"), ExitStack() as resources:
+            system = _system(_grpc_options(link, resources))
+            return [f"{device.product_type} as {device.name}" for device in system.devices]
+
     def open(self) -> None:
-        import nidaqmx
+        nidaqmx = _import_nidaqmx()
         from nidaqmx.constants import TerminalConfiguration
         from nidaqmx.stream_readers import AnalogMultiChannelReader
 
         settings = self.settings
         with daq_errors("open the DAQ"), ExitStack() as resources:
-            if address := self.link or settings.grpc_address:
-                from scotopic.drivers.single_pixel.grpc_channel import open_channel
-
-                channel = resources.enter_context(open_channel(address))
-                self._grpc_options = nidaqmx.GrpcSessionOptions(channel, "")
+            self._grpc_options = _grpc_options(self.link or settings.grpc_address, resources)
             self._identity = self._identify()
             name = re.sub(r"[^A-Za-z0-9]", "-", f"scotopic {platform.node()} {settings.device_name}")
-            if address:
+            if self._grpc_options:
                 # A server keeps the task of a killed client running. Its name leads us to it, to clear it.
-                nidaqmx.Task(name, grpc_options=self._grpc_options).close()
-            task = nidaqmx.Task(name, grpc_options=self._grpc_options)
-            resources.callback(task.close)
+                traced(nidaqmx.Task)(name, grpc_options=self._grpc_options).close()
+            task = traced(nidaqmx.Task)(name, grpc_options=self._grpc_options)
+            resources.callback(traced(task.close))
             for number in (settings.photodiode_input, settings.marker_input):
-                task.ai_channels.add_ai_voltage_chan(
+                traced(task.ai_channels.add_ai_voltage_chan)(
                     f"{settings.device_name}/ai{number}",
                     terminal_config=TerminalConfiguration.RSE,
                     min_val=-10,
@@ -102,20 +107,20 @@ class Usb6001(Device[Usb6001Settings]):
         if self._is_running:
             self._is_running = False
             with daq_errors("stop sampling"):
-                self._task.stop()
+                traced(self._task.stop)()
 
     def start(self) -> None:
         """Begin sampling afresh, dropping whatever was not read."""
         self.make_safe()
         with daq_errors("start sampling"):
-            self._task.start()
+            traced(self._task.start)()
         self._is_running, self._started_s, self._samples_read = True, time.time(), 0
 
     def read(self, count: int) -> NDArray[np.float64]:
         """Wait for the next (2, count) volts: photodiode, then marker. May raise `DaqOverflowError`."""
         volts = np.full((2, count), np.nan)
         with daq_errors("read samples"):
-            self._reader.read_many_sample(volts, count, timeout=count / self.rate_hz + READ_MARGIN_S)
+            traced(self._reader.read_many_sample)(volts, count, timeout=count / self.rate_hz + READ_MARGIN_S)
         if not np.all(np.abs(volts) < 12):
             raise DeviceError("the DAQ sent samples that are no voltages", "Unplug it and plug it in again.")
         self._samples_read += count
@@ -132,17 +137,17 @@ class Usb6001(Device[Usb6001Settings]):
         from nidaqmx.constants import AcquisitionType
 
         buffer_samples = round(rate_hz * _BUFFER_S)
-        task.timing.cfg_samp_clk_timing(
+        traced(task.timing.cfg_samp_clk_timing)(
             rate_hz, sample_mode=AcquisitionType.CONTINUOUS, samps_per_chan=buffer_samples
         )
         task.in_stream.input_buf_size = buffer_samples
         self.rate_hz = task.timing.samp_clk_rate
+        traffic.debug("-> samp_clk_rate = %r, with input_buf_size = %r", self.rate_hz, buffer_samples)
 
     def _identify(self) -> Meta:
-        from nidaqmx.system import System
-
-        system = System.remote(self._grpc_options) if self._grpc_options else System.local()
+        system = _system(self._grpc_options)
         name, names = self.settings.device_name, system.devices.device_names
+        traffic.debug("-> device_names = %r", names)
         if name.lower() not in map(str.lower, names):
             raise DeviceError(
                 f"there is no DAQ called {name}; found {', '.join(names) or 'none'}", PLUG_ADVICE
@@ -152,3 +157,22 @@ class Usb6001(Device[Usb6001Settings]):
             "device_name": name,
             "driver_version": ".".join(map(str, system.driver_version)),
         }
+
+
+def _import_nidaqmx() -> Any:
+    return import_vendor_package("nidaqmx", "nidaqmx[grpc]")
+
+
+def _grpc_options(address: str | None, resources: ExitStack) -> Any:
+    if not address:
+        return None
+    import_vendor_package("grpc", "nidaqmx[grpc]")
+    from scotopic.drivers.single_pixel.grpc_channel import open_channel
+
+    return _import_nidaqmx().GrpcSessionOptions(resources.enter_context(open_channel(address)), "")
+
+
+def _system(grpc_options: Any) -> Any:
+    from nidaqmx.system import System
+
+    return System.remote(grpc_options) if grpc_options else System.local()

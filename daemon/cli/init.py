@@ -1,0 +1,29 @@
+"""`scotopic init`: a commented rig file to start from."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scotopic.config.errors import ScotopicError
+
+
+def init(
+    bench: Annotated[str, typer.Argument(help="lidar, single-pixel, integral, or a plug-in's bench.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default BENCH.toml.")
+    ] = None,
+) -> None:
+    """Write a commented rig file for a bench. It never overwrites."""
+    from scotopic.config.rig_template import rig_template
+
+    text = rig_template(bench)
+    path = output or Path(f"{bench}.toml")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise ScotopicError(f"{path} exists, and init never overwrites; give another name with -o") from None
+    except OSError as error:
+        raise ScotopicError(f"{path}: cannot be written ({error.strerror}); check its folder") from None
+    print(f'Wrote {path}. Edit it, then check it with: scotopic doctor "{path}"')

@@ -1,0 +1,1 @@
+"""`scotopic doctor`: what is installed, what is plugged in, and whether each device answers."""

@@ -1,0 +1,60 @@
+"""Entry of the doctor's child process. It reads probes from standard input and reports on standard output."""
+
+import json
+import logging
+import os
+import threading
+from dataclasses import asdict
+from typing import Any
+
+from scotopic.daemon.doctor import probes
+from scotopic.daemon.doctor.children import MARK
+from scotopic.daemon.doctor.finding import Finding
+from scotopic.daemon.fault import Fault
+from scotopic.daemon.hosts.lifeline import take_lifeline
+from scotopic.drivers.traffic import traffic
+
+
+def tell(kind: str, value: Any = None) -> None:
+    # A vendor's library may have printed half a line.
+    print(f"\n{MARK}{json.dumps([kind, value])}", flush=True)
+
+
+class _ToParent(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell("log", record.getMessage())
+
+
+def run_probe(name: str, part: str, arguments: dict[str, Any]) -> None:
+    try:
+        for item in getattr(probes, name)(part, **arguments):
+            tell("step", item) if isinstance(item, str) else tell("finding", asdict(item))
+    except Exception as error:
+        fault = Fault.from_error(part, error)
+        advice = fault.advice
+        if fault.details:
+            advice = "This is a bug; please report it with the file from --transcript."
+            tell("log", fault.details)
+        tell("finding", asdict(Finding("problem", part, fault.problem, advice)))
+    tell("done")
+
+
+def main() -> None:
+    lifeline = take_lifeline()
+    order = json.loads(lifeline.readline())
+
+    def leave_with_parent() -> None:
+        lifeline.read()
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+    if order["logged"]:
+        traffic.setLevel(logging.DEBUG)
+        traffic.addHandler(_ToParent())
+    for probe in order["probes"]:
+        run_probe(**probe)
+    # A thread may be stuck in a vendor library.
+    os._exit(0)
+
+
+main()
