@@ -6,6 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from scotopic.config.errors import RigError
+from scotopic.config.rig_refusals import describe_unknown
+
+_NAMED_SECTIONS = ("devices", "pipelines")
+SECTIONS = (*_NAMED_SECTIONS, "sequence", "scene", "recording", "daemon")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -30,7 +34,7 @@ def _parse_value(text: str) -> Any:
 
 def full_key(document: Mapping[str, Any], key: str) -> str:
     """Expand the short form `laser.rate_hz` to `devices.laser.rate_hz`."""
-    for section in ("devices", "pipelines"):
+    for section in _NAMED_SECTIONS:
         tables = document.get(section)
         if "." in key and isinstance(tables, dict) and key.partition(".")[0] in tables:
             return f"{section}.{key}"
@@ -42,6 +46,10 @@ def with_changes(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dic
     changed = copy.deepcopy(dict(document))
     for key, value in changes.items():
         *parents, field = full_key(changed, key).split(".")
+        if parents and parents[0] not in SECTIONS:
+            tables = (changed.get(section) for section in _NAMED_SECTIONS)
+            names = [name for table in tables if isinstance(table, dict) for name in table]
+            raise RigError(f"{key}: {describe_unknown(parents[0], [*names, *SECTIONS])}")
         table = changed
         for parent in parents:
             table = table.setdefault(parent, {})

@@ -9,6 +9,7 @@ from scotopic.config.errors import RigError
 from scotopic.config.overrides import with_changes
 from scotopic.config.rig import Rig
 from scotopic.config.rig_parser import check_rig, parse_rig
+from scotopic.config.rig_refusals import describe_toml_error
 
 SHIPPED_RIGS = Path(__file__).parent / "rigs"
 MAX_RIG_BYTES = 256 * 1024
@@ -34,13 +35,12 @@ def _read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_RIG_BYTES:
         raise RigError(f"is larger than {MAX_RIG_BYTES // 1024} KiB, the limit for a rig file")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise RigError("is not UTF-8 text; save it as UTF-8") from None
+    try:
+        return tomllib.loads(text)
     except RecursionError:
         raise RigError("is nested too deeply to be a rig file") from None
-    except tomllib.TOMLDecodeError as error:
-        raise RigError(
-            f"is not valid TOML: {error}. Write decimals with a point, true and false in lower case, "
-            "text in straight quotes, Windows paths in 'single quotes', and start a title or note with #"
-        ) from None
+    except ValueError as error:
+        raise RigError(describe_toml_error(error, text)) from None

@@ -1,8 +1,8 @@
 """Checks a rig document table by table, and words each refusal as key, problem and fix."""
 
 import json
+import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,20 +10,28 @@ from pydantic import Field, StringConstraints, ValidationError
 from pydantic_core import ErrorDetails
 
 from scotopic.config.errors import RigError
+from scotopic.config.overrides import SECTIONS
 from scotopic.config.plugins import load_plugin, plugin_names
 from scotopic.config.rig import DaemonSettings, RecordingSettings, Rig
+from scotopic.config.rig_refusals import describe_escaped_path, describe_unknown, describe_value
 from scotopic.config.settings import Settings
 
 _Table = TypeVar("_Table", bound=Settings)
 _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
-_RESERVED_NAMES = {"devices", "pipelines", "sequence", "scene", "recording", "daemon", "recorder"}
+_RESERVED_NAMES = {*SECTIONS, "recorder"}
 
 
-class _Outline(Settings):
+class Outline(Settings):
+    """The top of a rig file."""
+
     version: Literal[1] = 1
+    """Version of the rig file's format."""
     name: str = Field(min_length=1, max_length=100)
+    """The rig's name, under which its calibrations are kept. By default the file's, without its extension."""
     bench: str
+    """Which bench this is. It decides the keys of `[sequence]` and `[scene]`, and the devices' names."""
     simulated: bool = False
+    """Connect every driver to its emulator. Otherwise `[scene]` is ignored."""
     devices: dict[_Name, dict[str, Any]] = Field(min_length=1, max_length=32)
     sequence: dict[str, Any] = Field(default_factory=dict)
     scene: dict[str, Any] = Field(default_factory=dict)
@@ -35,7 +43,7 @@ class _Outline(Settings):
 def parse_rig(document: Mapping[str, Any], folder: Path = Path()) -> Rig:
     """Check each table by itself. Relative paths start at `folder`. `check_rig` finds conflicts."""
     folder = folder.absolute()
-    outline = parse_table(_Outline, document, "", folder)
+    outline = parse_table(Outline, document, "", folder)
     names = [*outline.devices, *outline.pipelines]
     for name in names:
         if name in _RESERVED_NAMES or names.count(name) > 1:
@@ -81,24 +89,24 @@ def parse_table(
     """Check one table, whose dotted name is `key`."""
     try:
         # Strict JSON mode takes a list for a tuple and a string for a path, but never "5" for 5.
-        return model.model_validate_json(
+        settings = model.model_validate_json(
             json.dumps(table, default=str), context={"folder": folder.absolute()}
         )
     except ValidationError as error:
         raise RigError("; ".join(_describe(problem, model, key) for problem in error.errors()[:5])) from None
+    for field, value in settings:
+        if isinstance(value, Path) and re.search(r"[\x00-\x1f]", written := str(table.get(field))):
+            raise RigError(f"{key}.{field}: {describe_escaped_path(written)}")
+    return settings
 
 
 def _describe(problem: ErrorDetails, model: type[Settings], table_key: str) -> str:
-    key = ".".join(str(part) for part in (table_key, *problem["loc"]) if part != "")
-    if problem["type"] == "extra_forbidden":
-        known = list(model.model_fields)
-        close = get_close_matches(str(problem["loc"][-1]).lower(), known, n=1)
-        fix = f"did you mean {close[0]}?" if close else f"remove it, or use one of {', '.join(known)}"
-        return f"{key}: unknown key; {fix}"
-    if problem["type"] == "missing":
-        return f"{key}: is missing; add it"
-    if problem["type"] == "value_error":
-        return f"{key}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")
-    return (
-        f"{key}: {problem['input']!r:.60} is refused; {problem['msg'].replace('Input should', 'it should')}"
-    )
+    parts = [str(part) for part in (table_key, *problem["loc"]) if part not in ("", "[key]")]
+    if problem["type"] != "extra_forbidden":
+        text = describe_value(problem)
+    elif table_key and parts[-1] in Outline.model_fields:
+        text = "unknown key here; move it above the first [table]"
+    else:
+        text = describe_unknown(parts[-1], model.model_fields)
+    key = ".".join(part if part.isprintable() else repr(part) for part in parts)
+    return f"{key:.200}: {text}" if key else text
