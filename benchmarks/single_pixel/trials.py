@@ -1,6 +1,6 @@
 """The test scenes and the scoring that the single-pixel benchmarks share.
 
-No setting was tuned and no network trained on these scenes or seeds.
+Networks were trained, and TV's weight law was fitted, on other scenes and seeds.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,10 +15,9 @@ from PIL import Image, ImageDraw, ImageFont
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import Method, SinglePixelPipelineSettings
 from scotopic.pipelines.metrics import psnr_db
-from scotopic.pipelines.single_pixel.forward import as_patterns_see, noisy_readings
+from scotopic.pipelines.single_pixel.forward import as_patterns_see, bicubic, noisy_readings
 from scotopic.pipelines.single_pixel.methods import Reconstructor
 from scotopic.pipelines.single_pixel.prior import Floats
-from scotopic.pipelines.single_pixel.srcnn import bicubic
 from scotopic.pipelines.single_pixel.sweep import Sweep, analyse_sweep, factorise
 from scotopic.pipelines.single_pixel.training.recipe import Recipe, train
 from scotopic.pipelines.single_pixel.tv import solve_tv
@@ -51,9 +50,9 @@ class Trial:
     def images(self, decoder: Decoder | str, scenes: Sequence[Floats]) -> Floats:
         """(scene, seed, 96, 96). A name is a method with its defaults, `wiener` or `tuned tv`."""
         if decoder == "tuned tv":
-            return np.array([_best_tv(self.sweeps(scene), scene) for scene in scenes])
+            return np.array([_best_tv(self.sweeps(scene), scene) for scene in scenes]).clip(0)
         decode = self._decoder(decoder) if isinstance(decoder, str) else decoder
-        return np.array([[decode(sweep) for sweep in self.sweeps(scene)] for scene in scenes])
+        return np.array([[decode(sweep) for sweep in self.sweeps(scene)] for scene in scenes]).clip(0)
 
     def _decoder(self, name: str) -> Decoder:
         if name == "wiener":

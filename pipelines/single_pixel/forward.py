@@ -25,6 +25,21 @@ def _blur_and_bin(fine: int, coarse: int, blur_px: float) -> Floats:
     return binned
 
 
+def bicubic(image: Floats) -> Floats:
+    """Enlarged by `UPSCALE`, as torch does it."""
+    return _bicubic_matrix(image.shape[0]) @ image @ _bicubic_matrix(image.shape[1]).T
+
+
+@lru_cache(maxsize=8)
+def _bicubic_matrix(length: int) -> Floats:
+    sources = np.arange(-2, length + 2)
+    gap = np.abs((np.arange(length * UPSCALE)[:, None] + 0.5) / UPSCALE - 0.5 - sources)
+    near, far = (1.25 * gap - 2.25) * gap**2 + 1, -0.75 * (gap - 1) * (gap - 2) ** 2
+    kernel = np.where(gap < 1, near, np.where(gap < 2, far, 0))
+    matrix: Floats = (kernel @ np.eye(length)[sources.clip(0, length - 1)]).astype(np.float32)
+    return matrix
+
+
 def noise_deviation(seen: Floats, snr_db: float) -> float:
     """Detector noise `snr_db` below the spread of the readings that random masks give for this image.
 

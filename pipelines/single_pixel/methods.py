@@ -1,8 +1,10 @@
 """From readings to an image by any method. Files, recordings and live sweeps all come through here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +17,8 @@ from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.sensing import Sensing
 from scotopic.pipelines.single_pixel.sweep import Sweep, analyse_sweep, factorise
 from scotopic.pipelines.single_pixel.tv import TvSolution, solve_tv
+from scotopic.pipelines.single_pixel.unrolled import Unrolled, confidence
 from scotopic.pipelines.single_pixel.weights import Weights, read_weights, shipped_weights_path
-
-if TYPE_CHECKING:
-    from scotopic.pipelines.single_pixel.networks import Network
 
 _BLURS_PX = (0.0, 0.4, 0.6, 0.8, 1.0, 1.2)
 
@@ -49,15 +49,13 @@ class Reconstructor:
         self.settings = settings or SinglePixelPipelineSettings()
         self.method: Method = self.settings.method
         self.fallback = ""
-        self._network: Network | None = None
+        self._unroll: Callable[[Sweep], tuple[Floats, Floats]] | None = None
+        self._super_resolve: Callable[[Floats], Floats] | None = None
         self._tv_weight: float | None = None
         if self.method != "tv":
             weights = weights or read_weights(weights_path(self.settings))
             if weights.suit(patterns):
-                from scotopic.pipelines.single_pixel import networks
-
-                self._network = networks.Network(weights, self.settings.device)
-                self._tv_weight = weights.tv_weight
+                self._load(weights)
             else:
                 self.fallback = (
                     f"the {self.method} weights were trained for other patterns "
@@ -65,6 +63,21 @@ class Reconstructor:
                 )
                 self.method = "tv"
         self.sensing = sensing or factorise(patterns)
+
+    def _load(self, weights: Weights) -> None:
+        device = self.settings.device
+        is_cpu = device == "cpu" or (device == "auto" and version("torch").endswith("+cpu"))
+        if self.method == "unrolled" and is_cpu:
+            self._unroll = Unrolled(weights)
+            return
+        # Importing torch takes longer than all the rest.
+        from scotopic.pipelines.single_pixel.networks import SuperResolver, UnrolledOnDevice, pick_device
+
+        chosen = pick_device(device)
+        if self.method == "unrolled":
+            self._unroll = Unrolled(weights) if chosen.type == "cpu" else UnrolledOnDevice(weights, chosen)
+        else:
+            self._super_resolve, self._tv_weight = SuperResolver(weights, chosen), weights.tv_weight
 
     def __call__(
         self, readings: NDArray[Any], *, signed: bool = False, dark: float | None = None, unit: str = ""
@@ -91,11 +104,11 @@ class Reconstructor:
         """`image`, `residual` and, from the default method, `confidence`."""
         sweep, extras = draft.sweep, {}
         if draft.tv is None:
-            assert self._network is not None
-            image, confidence = self._network.unroll(sweep)
-            extras["confidence"] = Output(confidence.repeat(UPSCALE, 0).repeat(UPSCALE, 1))
+            assert self._unroll is not None
+            image, log_error = self._unroll(sweep)
+            extras["confidence"] = Output(confidence(log_error).repeat(UPSCALE, 1).repeat(UPSCALE, 0))
         else:
-            image = self._network.super_resolve(draft.tv.image) if self._network else draft.tv.image
+            image = self._super_resolve(draft.tv.image) if self._super_resolve else draft.tv.image
         image = np.maximum(image, sweep.floor)
         residual, blur_px = _residual(sweep, image)
         misfit = float(np.linalg.norm(residual.astype(np.float64)))
@@ -136,11 +149,15 @@ def _residual(sweep: Sweep, image: Floats) -> tuple[Floats, float]:
     The networks undo blur, which would otherwise count as invented detail.
     """
     sensing = sweep.sensing
+    binned = as_patterns_see(image, sensing.shape)
     blur_px, best, least_misfit = 0.0, sweep.coefficients, np.inf
     for candidate_px in _BLURS_PX if image.shape != sensing.shape else (0.0,):
-        coefficients = sensing.coefficients(as_patterns_see(image, sensing.shape, candidate_px))
+        coefficients = sensing.coefficients(
+            as_patterns_see(binned, sensing.shape, candidate_px) if candidate_px else binned
+        )
         misfit = float(sensing.precisions @ (coefficients - sweep.coefficients) ** 2)
         if misfit >= least_misfit:
             break
-        blur_px, best, least_misfit = candidate_px, coefficients, misfit
+        binned = as_patterns_see(image, sensing.shape)
+    blur_px, best, least_misfit = candidate_px, coefficients, misfit
     return (sweep.readings - sensing.readings(best)) * sweep.reading_scale, blur_px

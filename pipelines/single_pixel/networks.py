@@ -1,6 +1,7 @@
-"""Runs trained networks on one image at a time. Importing this imports torch."""
+"""Runs trained networks in torch, on one image at a time."""
 
-import numpy as np
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -8,11 +9,9 @@ from scotopic.config.errors import InputError
 from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.srcnn import MARGIN_PX, Srcnn, enlarge
 from scotopic.pipelines.single_pixel.sweep import Sweep
-from scotopic.pipelines.single_pixel.unrolled import Unrolled, conditions, data_step
+from scotopic.pipelines.single_pixel.unrolled import conditions
+from scotopic.pipelines.single_pixel.unrolled_torch import TorchUnrolled, data_steps
 from scotopic.pipelines.single_pixel.weights import NetworkMethod, Weights
-
-CONFIDENCE_TOLERANCE = 0.1
-"""Confidence is the chance that a pixel's error is below this share of the picture's range."""
 
 
 def pick_device(name: str) -> torch.device:
@@ -25,7 +24,7 @@ def pick_device(name: str) -> torch.device:
 
 
 def untrained_network(method: NetworkMethod) -> nn.Module:
-    return Unrolled() if method == "unrolled" else Srcnn()
+    return TorchUnrolled() if method == "unrolled" else Srcnn()
 
 
 def load_network(weights: Weights) -> nn.Module:
@@ -37,30 +36,30 @@ def load_network(weights: Weights) -> nn.Module:
     return network
 
 
-class Network:
-    """Images go in and come out in a sweep's working units."""
-
-    def __init__(self, weights: Weights, device: str) -> None:
-        self._device = pick_device(device)
-        self._module = load_network(weights).to(self._device).eval()
+class _OnDevice:
+    def __init__(self, weights: Weights, device: torch.device) -> None:
+        self._device = device
+        self._module = load_network(weights).to(device)
         self._module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    @torch.inference_mode()
-    def super_resolve(self, image: Floats) -> Floats:
-        """With SRCNN weights."""
-        peak = max(float(image.max()), 1e-3)
-        return _array(self._module(enlarge(self._tensor(image / peak), MARGIN_PX))) * peak
-
-    @torch.inference_mode()
-    def unroll(self, sweep: Sweep) -> tuple[Floats, Floats]:
-        """With unrolled weights: the enlarged image, and the confidence in each pattern pixel."""
-        told = torch.tensor([conditions(sweep)], device=self._device)
-        image, log_doubt, _ = self._module(self._tensor(sweep.wiener), told, lambda x: data_step([sweep], x))
-        # The network gives the mean of an exponentially distributed absolute error.
-        return _array(image), -np.expm1(-CONFIDENCE_TOLERANCE * np.exp(-_array(log_doubt).clip(-20, 20)))
 
     def _tensor(self, image: Floats) -> Tensor:
         return torch.from_numpy(image[None, None]).to(self._device)
+
+
+class SuperResolver(_OnDevice):
+    @torch.inference_mode()
+    def __call__(self, image: Floats) -> Floats:
+        peak = max(float(image.max()), 1e-3)
+        return _array(self._module(enlarge(self._tensor(image / peak), MARGIN_PX))) * peak
+
+
+class UnrolledOnDevice(_OnDevice):
+    @torch.inference_mode()
+    def __call__(self, sweep: Sweep) -> tuple[Floats, Floats]:
+        """As `Unrolled`."""
+        told = torch.tensor([conditions(sweep)], device=self._device)
+        image, log_error, _ = self._module(self._tensor(sweep.wiener), told, partial(data_steps, [sweep]))
+        return _array(image), _array(log_error)
 
 
 def _array(images: Tensor) -> Floats:

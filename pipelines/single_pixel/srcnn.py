@@ -1,11 +1,9 @@
 """The paper's SRCNN, 9-1-5 on a bicubic enlargement of the TV image. CS-SRCNN differs only in training."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from scotopic.pipelines.single_pixel.forward import UPSCALE
-from scotopic.pipelines.single_pixel.prior import Floats
 
 MARGIN_PX = 6
 """What the unpadded layers take off each side."""
@@ -27,9 +25,3 @@ def enlarge(images: Tensor, margin_px: int = 0) -> Tensor:
     """Bicubic, for (batch, 1, H, W), with the edge repeated over a margin."""
     enlarged = functional.interpolate(images, scale_factor=UPSCALE, mode="bicubic")
     return functional.pad(enlarged, (margin_px,) * 4, mode="replicate") if margin_px else enlarged
-
-
-def bicubic(image: Floats) -> Floats:
-    """One image enlarged with no network, to score TV on the same grid as the others."""
-    enlarged: Floats = enlarge(torch.from_numpy(image[None, None]))[0, 0].relu().numpy()
-    return enlarged

@@ -1,29 +1,30 @@
 """The default method's network: from the Wiener estimate, rounds of a step towards the data and a small CNN.
 
-It sees the patterns only through that step, so one set of weights serves every pattern set and size.
+It sees the patterns only through that step, so one set of weights serves every pattern set and size. This is
+its form for the processor, which needs no torch; `unrolled_torch` is the one that trains and runs on a GPU.
 """
 
 import math
-from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
-from scotopic.pipelines.single_pixel.forward import UPSCALE
-from scotopic.pipelines.single_pixel.srcnn import enlarge
+from scotopic.config.errors import InputError
+from scotopic.pipelines.single_pixel.convolution import Convolution, blank_map
+from scotopic.pipelines.single_pixel.forward import UPSCALE, bicubic
+from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.sweep import Sweep
+from scotopic.pipelines.single_pixel.weights import Weights
 
-DataStep = Callable[[Tensor], Tensor]
-"""From (batch, 1, H, W) images to the change that would make them fit their readings."""
-
-_CHANNELS = 32
-_ROUNDS = 3
-_CONDITIONS = 3
-# Features live on cells of 2 x 2 pattern pixels, which doubles their reach for a quarter of the work.
-_CELL = 2
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+CHANNELS = 32
+ROUNDS = 3
+CONDITIONS = 3
+CELL = 2
+"""Features live on cells of 2 x 2 pattern pixels, which doubles their reach for a quarter of the work."""
+STEP_GAIN = 4
+WIENER_CENTRE = 0.35
+TYPICAL_LOG_ERROR = -3
+"""These three bring inputs and outputs to about unit size."""
+CONFIDENCE_TOLERANCE = 0.1
 
 
 def conditions(sweep: Sweep) -> list[float]:
@@ -33,78 +34,88 @@ def conditions(sweep: Sweep) -> list[float]:
     return [math.log10(sweep.noise) + 1.5, math.log10(share) * 1.5 + 1, 2 * sensing.coverage - 1]
 
 
-def data_step(sweeps: Sequence[Sweep], images: Tensor) -> Tensor:
-    """The `DataStep` for one image of each sweep. It goes less far where the patterns barely measure."""
-    changes = []
-    for sweep, image in zip(sweeps, images.detach().cpu().contiguous().numpy(), strict=True):
-        precisions = sweep.sensing.precisions
-        changes.append(
-            sweep.sensing.correction(image[0], sweep.coefficients, 2 * precisions / (precisions + 1))[0]
+def data_step(sweep: Sweep, image: Floats) -> Floats:
+    """The change that would make `image` fit the readings, damped where the patterns barely measure."""
+    precisions = sweep.sensing.precisions
+    return sweep.sensing.correction(image, sweep.coefficients, 2 * precisions / (precisions + 1))[0]
+
+
+def confidence(log_error: Floats) -> Floats:
+    """The chance that an exponentially distributed error of this mean is below `CONFIDENCE_TOLERANCE`."""
+    chance: Floats = -np.expm1(-CONFIDENCE_TOLERANCE * np.exp(-np.maximum(log_error, -20)))
+    return chance
+
+
+class _Round:
+    def __init__(self, weights: Weights, name: str) -> None:
+        self._take_step = _convolution(weights, f"{name}.take_step", CELL**2, CHANNELS, STEP_GAIN)
+        self._steer = _tensor(weights, f"{name}.steer.weight", 2 * CHANNELS, CHANNELS + CONDITIONS)
+        self._steer_bias = _tensor(weights, f"{name}.steer.bias", 2 * CHANNELS)
+        self._expand, self._merge, self._expand_again, self._merge_again = (
+            _convolution(weights, f"{name}.{layer}", CHANNELS, CHANNELS)
+            for layer in ("expand", "merge", "expand_again", "merge_again")
         )
-    return torch.from_numpy(np.stack(changes)[:, None]).to(images.device)
+
+    def refine(self, features: Floats, width: int, step: Floats, told: Floats) -> None:
+        self._take_step(_fold(step), width, add_to=features)
+        cells = np.abs(features).reshape(-1, CHANNELS)
+        means = np.full(len(cells), 1 / ((len(features) - 2) * width), np.float32) @ cells
+        steering = self._steer @ np.concatenate([means, told]) + self._steer_bias
+        gain = 0.5 + 0.5 * np.tanh(steering[:CHANNELS] / 2)
+        hidden = self._expand(features, width, steering=(gain, steering[CHANNELS:]), rectify=True)
+        self._merge(hidden, width, add_to=features)
+        self._merge_again(self._expand_again(features, width, rectify=True), width, add_to=features)
 
 
-class _Convolution(nn.Conv2d):
-    """3 x 3. For one small image torch would pick its plain kernel, which takes twice as long as oneDNN's."""
+class Unrolled:
+    def __init__(self, weights: Weights) -> None:
+        self._start = _convolution(weights, "start", CELL**2, CHANNELS)
+        self._rounds = [_Round(weights, f"rounds.{index}") for index in range(ROUNDS)]
+        self._updates = [_convolution(weights, f"updates.{i}", CHANNELS, CELL**2) for i in range(ROUNDS - 1)]
+        self._detail = _convolution(weights, "detail", CHANNELS, (CELL * UPSCALE) ** 2)
+        self._doubt = _convolution(weights, "doubt", CHANNELS, CELL**2)
 
-    def __init__(self, inputs: int, outputs: int, scale: float = 1.0) -> None:
-        super().__init__(inputs, outputs, 3, padding=1)
-        with torch.no_grad():
-            for parameter in self.parameters():
-                parameter.mul_(scale)
-
-    def forward(self, features: Tensor) -> Tensor:
-        if _HAS_ONEDNN and features.is_cpu and not self.training:
-            return torch.mkldnn_convolution(features, self.weight, self.bias, (1, 1), (1, 1), (1, 1), 1)
-        return super().forward(features)
-
-
-class _Round(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.take_step = _Convolution(_CELL**2, _CHANNELS)
-        self.steer = nn.Linear(_CHANNELS + _CONDITIONS, 2 * _CHANNELS)
-        self.expand, self.merge = _Convolution(_CHANNELS, _CHANNELS), _Convolution(_CHANNELS, _CHANNELS, 0.3)
-        self.expand_again = _Convolution(_CHANNELS, _CHANNELS)
-        self.merge_again = _Convolution(_CHANNELS, _CHANNELS, 0.3)
-
-    def forward(self, features: Tensor, step: Tensor, told: Tensor) -> Tensor:
-        features = features.add(self.take_step(_fold(step)), alpha=4)
-        # Pooling lets the whole picture correct the estimated noise and tell how blurred the water leaves it.
-        summary = torch.cat([features.abs().mean((2, 3)), told], 1)
-        gain, bias = self.steer(summary)[:, :, None, None].chunk(2, 1)
-        features = features + self.merge(torch.addcmul(bias, self.expand(features), gain.sigmoid()).relu_())
-        refined: Tensor = features + self.merge_again(self.expand_again(features).relu_())
-        return refined
-
-
-class Unrolled(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.start = _Convolution(_CELL**2, _CHANNELS)
-        self.rounds = nn.ModuleList(_Round() for _ in range(_ROUNDS))
-        self.updates = nn.ModuleList(_Convolution(_CHANNELS, _CELL**2, 0.1) for _ in range(_ROUNDS - 1))
-        self.detail = _Convolution(_CHANNELS, (_CELL * UPSCALE) ** 2, 0.1)
-        self.doubt = _Convolution(_CHANNELS, _CELL**2, 0.1)
-
-    def forward(self, wiener: Tensor, told: Tensor, step: DataStep) -> tuple[Tensor, Tensor, Tensor]:
-        """The enlarged image, its log expected error in each pattern pixel, and what the patterns saw."""
-        height, width = wiener.shape[2:]
-        seen, features = wiener, self.start(_fold(2 * wiener - 0.7))
-        for index, one_round in enumerate(self.rounds):
+    def __call__(self, sweep: Sweep) -> tuple[Floats, Floats]:
+        """The enlarged image in working units, and the log of each pattern pixel's expected error."""
+        wiener, told = sweep.wiener, np.array(conditions(sweep), np.float32)
+        shape, width = sweep.sensing.shape, -(-sweep.sensing.shape[1] // CELL)
+        seen, features = wiener, self._start(_fold(2 * (wiener - WIENER_CENTRE)), width)
+        for index, one_round in enumerate(self._rounds):
             if index:
-                seen = wiener + _unfold(self.updates[index - 1](features), 1, height, width)
-            features = one_round(features, step(seen), told)
-        image = enlarge(wiener) + _unfold(self.detail(features), UPSCALE, height, width)
-        return image, _unfold(self.doubt(features.abs()), 1, height, width) - 3, seen
+                seen = wiener + _unfold(self._updates[index - 1](features, width), 1, shape)
+            one_round.refine(features, width, data_step(sweep, seen), told)
+        image = bicubic(wiener) + _unfold(self._detail(features, width), UPSCALE, shape)
+        return image, _unfold(self._doubt(np.abs(features), width), 1, shape) + TYPICAL_LOG_ERROR
 
 
-def _fold(images: Tensor) -> Tensor:
-    height, width = images.shape[2:]
-    if height % _CELL or width % _CELL:
-        images = functional.pad(images, (0, width % _CELL, 0, height % _CELL), mode="replicate")
-    return functional.pixel_unshuffle(images, _CELL).contiguous(memory_format=torch.channels_last)
+def _tensor(weights: Weights, name: str, *shape: int) -> Floats:
+    tensor = weights.tensors.get(name)
+    if tensor is None or tensor.shape != shape:
+        raise InputError("the weights do not fit the unrolled network; train them again")
+    return tensor.astype(np.float32)
 
 
-def _unfold(cells: Tensor, scale: int, height: int, width: int) -> Tensor:
-    return functional.pixel_shuffle(cells, _CELL * scale)[:, :, : height * scale, : width * scale].float()
+def _convolution(weights: Weights, name: str, inputs: int, outputs: int, gain: float = 1) -> Convolution:
+    weight, bias = (
+        _tensor(weights, f"{name}.weight", outputs, inputs, 3, 3),
+        _tensor(weights, f"{name}.bias", outputs),
+    )
+    return Convolution.from_torch_layout(gain * weight, gain * bias)
+
+
+def _fold(image: Floats) -> Floats:
+    if image.shape[0] % CELL or image.shape[1] % CELL:
+        image = np.pad(image, [(0, -length % CELL) for length in image.shape], "edge")
+    height, width = image.shape[0] // CELL, image.shape[1] // CELL
+    cells = blank_map(height, width, CELL**2)
+    cells[1:-1, 1 : width + 1] = (
+        image.reshape(height, CELL, width, CELL).swapaxes(1, 2).reshape(height, width, -1)
+    )
+    return cells
+
+
+def _unfold(cells: Floats, scale: int, shape: tuple[int, int]) -> Floats:
+    side = CELL * scale
+    inner = cells[1:-1, 1:-1, : side**2]
+    image = inner.reshape(*inner.shape[:2], side, side).swapaxes(1, 2).reshape(len(inner) * side, -1)
+    return image[: shape[0] * scale, : shape[1] * scale]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scotopic.pipelines.single_pixel.prior import Floats, NoiseFit, cosine_basis, from_cosines, scene_spectrum
 from scotopic.pipelines.single_pixel.sensing import Sensing
 
-_WIENER_STEPS = 10
+_WIENER_STEPS = 8
 
 
 class WalshSensing(Sensing):

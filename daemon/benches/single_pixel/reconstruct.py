@@ -105,7 +105,8 @@ def reconstruct(
     height, width = image.data.shape
     typer.echo(
         f"{output}: {height}x{width} by {image.meta['method']}; "
-        f"residual {image.meta['residual_rms']:.3g} rms, {image.meta['residual_share']:.1%} of the readings' spread"
+        f"residual {image.meta['residual_rms']:.3g} rms, "
+        f"{image.meta['residual_share']:.1%} of the readings' spread"
     )
 
 

@@ -17,7 +17,8 @@ from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.sweep import Sweep, analyse_sweep, factorise
 from scotopic.pipelines.single_pixel.training.fitting import Progress, clipped_error, fit, mixed_precision
 from scotopic.pipelines.single_pixel.training.scenes import SceneSource
-from scotopic.pipelines.single_pixel.unrolled import conditions, data_step
+from scotopic.pipelines.single_pixel.unrolled import conditions
+from scotopic.pipelines.single_pixel.unrolled_torch import data_steps
 
 SIZE = 32
 SNR_RANGE_DB = (8.0, 32.0)
@@ -54,11 +55,11 @@ class _DataStep(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, sweeps: list[Sweep], images: Tensor) -> Tensor:
         ctx.sweeps = sweeps
-        return data_step(sweeps, images)
+        return data_steps(sweeps, images)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        return None, data_step([replace(s, coefficients=0 * s.coefficients) for s in ctx.sweeps], gradient)
+        return None, data_steps([replace(s, coefficients=0 * s.coefficients) for s in ctx.sweeps], gradient)
 
 
 def train_unrolled(
