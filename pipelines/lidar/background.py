@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scotopic.pipelines.lidar.background_shape import COMB_PERIOD, box_sums, fit_shape
+from scotopic.pipelines.lidar.background_shape import COMB_PERIOD, fit_shape
+from scotopic.pipelines.lidar.box_sums import neighbourhood_sums
 from scotopic.pipelines.lidar.histograms import Histograms, add_counts, count_between
 from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, Integers, kernel, subroutine
 from scotopic.pipelines.lidar.pulse import Pulse
@@ -58,7 +59,7 @@ def fit_background(histograms: Histograms, pulse: Pulse, hot_counts: Doubles, ec
 
     share, bins = cumulative[limits] @ [1, -1, 1], limits @ [1, -1, 1]
     seen = np.stack([heeded * usable, share * usable]).reshape(2, *histograms.shape)
-    near_counts, near_share = box_sums(box_sums(seen, 2).swapaxes(1, 2), 2).swapaxes(1, 2).reshape(2, -1)
+    near_counts, near_share = neighbourhood_sums(seen, 2).reshape(2, -1)
     typical = (near_counts + 1) / (near_share + 1e-3)
     levels = (heeded + _LEVEL_PRIOR_COUNTS) / (share + _LEVEL_PRIOR_COUNTS / typical)
     dead = (heeded == 0) & np.isnan(echoes) & (typical * share > _DEAD_BELOW_EXPECTED)

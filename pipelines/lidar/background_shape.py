@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scotopic.pipelines.lidar.box_sums import box_sums
 from scotopic.pipelines.lidar.histograms import Histograms
 from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats
 
@@ -28,20 +29,13 @@ def without_comb_teeth(histograms: Histograms) -> tuple[Histograms, Doubles]:
     return histograms._replace(counts=histograms.counts * kept), lost.astype(np.float64)
 
 
-def box_sums(values: Doubles | Floats, reach: int, margin: int = 0) -> Doubles:
-    """Sums over `reach` bins either side along the last axis, for `margin` bins beyond its ends too."""
-    length, lead = values.shape[-1], reach + margin + 1
-    sums = np.zeros((*values.shape[:-1], length + 2 * lead - 1))
-    np.cumsum(values, axis=-1, dtype=np.float64, out=sums[..., lead : lead + length])
-    sums[..., lead + length :] = sums[..., lead + length - 1, None]
-    return sums[..., 2 * reach + 1 :] - sums[..., : -2 * reach - 1]
-
-
 def fit_shape(counts: Floats, block_exposure: Floats, sigma_bins: float) -> tuple[Doubles, float]:
     """The shape, adding up to 1, and its relative error. The arrays give photons and pixels by (block, bin)."""
     comb = _comb(counts.sum(axis=0), block_exposure.sum(axis=0))
     exposure = block_exposure * comb
-    kept = ~_shared_echoes(counts, exposure, sigma_bins)
+    # An echo that is too faint to show in any block may still show in their sum.
+    echoes = _shared_echoes(*(np.vstack([rows, rows.sum(axis=0)]) for rows in (counts, exposure)), sigma_bins)
+    kept = ~(echoes[:-1] | echoes[-1])
     counts, exposure = counts * kept, exposure * kept
     # A block that lost bins must not change the shape by being brighter or dimmer than the others.
     rough = counts.sum(axis=0) / (exposure.sum(axis=0) + 1e-3)

@@ -11,7 +11,8 @@ from scotopic.config.lidar.timing import FRAME_SHAPE, FrameTiming
 from scotopic.pipelines.lidar.alignment import PixelTiming
 from scotopic.pipelines.lidar.histograms import Histograms
 from scotopic.pipelines.lidar.hot_pixels import hot_pixel_counts
-from scotopic.pipelines.lidar.kernel import Doubles
+from scotopic.pipelines.lidar.kernel import Doubles, Floats
+from scotopic.pipelines.lidar.box_sums import neighbourhood_sums
 from scotopic.pipelines.lidar.pulse import Pulse, gaussian_pulse, measured_pulse
 from scotopic.pipelines.lidar.self_timing import SelfTiming
 
@@ -54,6 +55,14 @@ class Camera:
         offsets = (np.arange(len(samples)) - samples.argmax()) * response.meta["bin_width_ps"] / bin_width_ps
         bins = np.arange(math.floor(offsets[0]), math.ceil(offsets[-1]) + 1)
         return measured_pulse(np.interp(bins, offsets, samples, left=0, right=0))
+
+    def counted_image(self, detections: Doubles, exposure_s: float) -> Floats:
+        """Counts without the dark rate, and with each masked pixel replaced by its neighbours' mean."""
+        usable = self.per_pixel(names.HOT_PIXELS) == 0
+        light = np.maximum(detections - self.per_pixel(names.DARK_RATE_HZ) * exposure_s, 0)
+        sums, sizes = neighbourhood_sums(np.stack([light * usable, usable]).reshape(2, *FRAME_SHAPE), 1)
+        image = np.where(usable.reshape(FRAME_SHAPE), light.reshape(FRAME_SHAPE), sums / np.maximum(sizes, 1))
+        return image.astype(np.float32)
 
     def hot_counts(self, histograms: Histograms, detections: Doubles, exposure_s: float) -> Doubles:
         """Above zero on pixels that are calibrated as hot, look hot, or count mostly dark events."""

@@ -18,7 +18,9 @@ _BRIGHTER = (1.25, 0.62)
 _UNLIKE = 0.05
 # Real pulses have tails that the model lacks. Below this share of the peak, photons place a surface less.
 _WING_DOUBT = 0.5
-_SHADOW_SCALE = 3.0
+_SHADOW_SCALE = 20.0
+# Judged against this much backscatter behind it, a pixel that is half covered still counts as covered.
+_PART_SHADOW = 0.4
 _MIN_CONTRAST_ERRORS = 4.0
 _COUNTS, _PULSE, _BACKGROUND, _SHADED = range(4)
 """Rows of the window: the bins round a surface. The last is the background that the surface leaves."""
@@ -87,7 +89,7 @@ def _weigh(
             observed, expected = behind(
                 histograms, background, member[: int(background.usable[pixel])], position, sigma
             )
-            shade = max(passing, DEEP_SHADOW)
+            shade = max(passing, _PART_SHADOW)
             shadow = observed * np.log(shade) + (1 - shade) * expected
             # A shadow says that there is a surface, and little of where. It must not outvote an echo.
             evidence += np.sign(shadow) * _SHADOW_SCALE * np.log1p(abs(shadow) / _SHADOW_SCALE)

@@ -64,8 +64,7 @@ class ResultMaker:
             "count_rate_hz": float(detections.sum() / exposure_s),
         }
         if timing.mode == "counting":
-            dark = self.camera.per_pixel(calibration.DARK_RATE_HZ) * exposure_s
-            image = np.maximum(detections - dark, 0).astype(np.float32).reshape(FRAME_SHAPE)
+            image = self.camera.counted_image(detections, exposure_s)
             notice = "the camera is in counting mode, which gives intensity and no depth"
             result = Result({"intensity": Output(image, "photons")}, 0, 0, notice=notice)
         else:

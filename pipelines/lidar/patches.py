@@ -125,7 +125,7 @@ def _fit_patch(
     for y in range(max(row - reach, 0), min(row + reach + 1, rows)):
         for x in range(max(column - reach, 0), min(column + reach + 1, columns)):
             steps = max(abs(y - seed_pixel[0]), abs(x - seed_pixel[1]))
-            if not abs(choice.positions[y, x] - seed) < sigma_bins * (2.0 + 0.75 * steps):
+            if not abs(choice.positions[y, x] - seed) < sigma_bins * (2.0 + 0.5 * steps):
                 continue
             dy, dx = y - row, x - column
             nearness = (1 + (dy * dy + dx * dx) / (8 * variance)) ** -4 if dy or dx else own_share

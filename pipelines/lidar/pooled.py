@@ -41,13 +41,14 @@ def pooled_likelihood(
     seeds = search_windows(histograms, pulse, background, slots)
     least_photons = _MISTIMED_MARGIN * mistimed[:, None] * pulse.width_bins / histograms.bin_count
     result = np.zeros((3, surfaces, histograms.pixel_count))
+    layers: list[Choice] = []
     for layer in range(surfaces):
         taken, found = result[0, :layer].T.copy(), seeds
         for turn in range(_ROUNDS):
             progress((1 + layer * _ROUNDS + turn) / (1 + surfaces * _ROUNDS))
             echoes = weigh(histograms, pulse, background, found, taken)
             found.scores[found.photons < least_photons] = -np.inf
-            choice = _choose(found, echoes, histograms.shape, pulse)
+            choice = _choose(found, echoes, histograms.shape, pulse, layers)
             if layer == turn == 0:
                 background = fit_background(histograms, pulse, hot_counts, choice.positions.reshape(-1))
             if turn + 1 < _ROUNDS:
@@ -55,6 +56,7 @@ def pooled_likelihood(
         choice = _without_doubtful(choice, sigma, histograms.bin_count)
         if armed_pulses is not None:
             choice = _measure_again(without_pile_up(histograms, armed_pulses), pulse, hot_counts, choice)
+        layers.append(choice)
         result[:2, layer] = refine(choice, sigma).reshape(2, -1)
         result[2, layer] = choice.belief.reshape(-1)
         # A shadow is evidence for the first surface found, and cannot count again.
@@ -63,7 +65,9 @@ def pooled_likelihood(
     return result
 
 
-def _choose(found: Candidates, echoes: Echoes, shape: tuple[int, int], pulse: Pulse) -> Choice:
+def _choose(
+    found: Candidates, echoes: Echoes, shape: tuple[int, int], pulse: Pulse, earlier: list[Choice]
+) -> Choice:
     belief = beliefs(found, shape, pulse.sigma_bins)
     slots = belief[:, 1:].argmax(axis=1)
     chosen = np.arange(len(belief)) * found.scores.shape[1] + slots
@@ -73,10 +77,9 @@ def _choose(found: Candidates, echoes: Echoes, shape: tuple[int, int], pulse: Pu
         for field, values in enumerate((*found[1:], *echoes, belief[:, 1:]))
     ]
     choice = Choice._make([*images, images[0]])
+    every = np.array([(c.positions, c.proposed_photons, c.late, c.late_variance) for c in (*earlier, choice)])
     return choice._replace(
-        halo_photons=halo_photons(
-            choice.positions, choice.proposed_photons, choice.late, choice.late_variance, pulse
-        )
+        halo_photons=halo_photons(every[:, 0], every[:, 1], every[:, 2], every[:, 3], pulse)[-1]
     )
 
 

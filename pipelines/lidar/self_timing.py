@@ -9,7 +9,7 @@ import numpy as np
 from scotopic.config.lidar.timing import FRAME_SHAPE, TDC_CODES, FrameTiming
 from scotopic.pipelines.lidar.alignment import FIRST_GOOD_CODE, PixelTiming
 from scotopic.pipelines.lidar.code_counts import CodeCounts
-from scotopic.pipelines.lidar.histograms import from_cube
+from scotopic.pipelines.lidar.histograms import full_histograms
 from scotopic.pipelines.lidar.kernel import Doubles
 from scotopic.pipelines.lidar.matched_filter import strongest_peaks
 from scotopic.pipelines.lidar.pulse import gaussian_pulse
@@ -46,17 +46,19 @@ class SelfTiming:
 
 
 def _estimate(counts: CodeCounts, timing: FrameTiming) -> PixelTiming | None:
-    zero_code = round(timing.stop_ps % timing.laser_period_ps / timing.bin_width_ps)
-    first, stop = max(zero_code - _SEARCH_CODES, FIRST_GOOD_CODE), min(zero_code + _SEARCH_CODES, TDC_CODES)
-    if not first < zero_code < stop:
-        return None
-    near_zero = from_cube(counts[:, first:stop].reshape(*FRAME_SHAPE, -1))
+    # The sync offset may be a few nanoseconds out, so a wide search comes first.
+    typical = timing.stop_ps % timing.laser_period_ps / timing.bin_width_ps
     pulse = gaussian_pulse(timing.pulse_fwhm_ps / timing.bin_width_ps)
-    position, _, confidence = strongest_peaks(near_zero, pulse, np.ones(len(counts), np.bool_))
-    seen = confidence > 0.9
-    if seen.mean() < _MIN_SHARE_WITH_ECHO:
-        return None
-    typical = first + float(np.median(position[seen]))
+    for reach in (2 * _SEARCH_CODES, _SEARCH_CODES):
+        first, stop = max(round(typical) - reach, FIRST_GOOD_CODE), min(round(typical) + reach, TDC_CODES)
+        if not first < typical < stop:
+            return None
+        near_zero = full_histograms(counts[:, first:stop].reshape(*FRAME_SHAPE, -1))
+        position, _, confidence = strongest_peaks(near_zero, pulse, np.ones(len(counts), np.bool_))
+        seen = confidence > 0.9
+        if seen.mean() < _MIN_SHARE_WITH_ECHO:
+            return None
+        typical = first + float(np.median(position[seen]))
     echo_codes = np.where(seen, first + position, typical)
     is_in_gate = timing.time_of_flight_ps(typical) < timing.gate_stop_ps
     if is_in_gate or 1.48 * np.median(np.abs(echo_codes - typical)) > _MAX_SKEW_SPREAD_CODES:

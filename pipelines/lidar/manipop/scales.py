@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from scotopic.pipelines.lidar.accumulation import sum_blocks
-from scotopic.pipelines.lidar.background_shape import box_sums
+from scotopic.pipelines.lidar.box_sums import neighbourhood_sums
 from scotopic.pipelines.lidar.histograms import Histograms
 from scotopic.pipelines.lidar.kernel import Doubles
 from scotopic.pipelines.lidar.manipop.moves import climb, new_scratch, sweep
@@ -75,9 +75,7 @@ def _starting_points(histograms: Histograms, exposure: Doubles, pulse: Pulse) ->
 def _sample(model: Model, points: Points, progress: Callable[[float], None]) -> None:
     scratch, shape = new_scratch(), model.histograms.shape
     for turn in range(_SWEEPS):
-        sums, sizes = box_sums(
-            box_sums(np.stack([points.backgrounds.reshape(shape), np.ones(shape)]), 1).mT, 1
-        ).mT
+        sums, sizes = neighbourhood_sums(np.stack([points.backgrounds.reshape(shape), np.ones(shape)]), 1)
         model.background_means[:] = np.maximum(sums / sizes, 1e-9).reshape(-1)
         sweep(model, points, len(points.counts), turn, scratch)
         progress((turn + 1) / _SWEEPS)
