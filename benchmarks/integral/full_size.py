@@ -1,7 +1,4 @@
-"""25 colour views of 4128 x 2752: the live pipeline's times and memory, and one VCR plane against its peers.
-
-Needs OpenCV from peers.txt, and about 6 GB of memory.
-"""
+"""The live pipeline's times and memory at 25 colour views of 4128 x 2752, and the default method's time."""
 
 import resource
 import sys
@@ -12,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from scotopic.config.frames import RawBlock
-from scotopic.config.integral.pipeline import IntegralPipelineSettings
+from scotopic.config.integral.pipeline import IntegralPipelineSettings, MethodSettings
 from scotopic.config.integral.view import ViewMeta
 from scotopic.config.rig_file import load_rig
 from scotopic.pipelines.integral.live import IntegralPipeline
-from scotopic.pipelines.integral.vcr import Tones, refocus
+from scotopic.pipelines.integral.scan import Scan
 from scotopic.pipelines.integral.views import Views
-from scotopic.simulators.integral.light_field import render_light_field
+from scotopic.simulators.integral.light_field import LightField, render_light_field
 
 ENLARGEMENT = 8
 DEPTHS_MM = (450.0, 530.0, 610.0)
@@ -60,40 +57,16 @@ def live(method: str) -> None:
     print(f"{method}: three planes and every other output {seconds[-1]:.2f} s after the last view (target 1)")
 
 
-def one_plane() -> None:
-    import cv2
+def reduced_size() -> None:
+    for side, target in ((5, " (target 1)"), (11, "")):
+        field = render_light_field(seed=100, rows=side, columns=side, peak_electrons=2.0)
 
-    codes = [np.clip(view + 64, 0, None).astype(np.uint16) for _, _, view in full_size_views()]
-    height, width, _ = shape = codes[0].shape
-    views = Views(len(codes), shape)
-    for view, (row, column) in zip(codes, np.ndindex(5, 5), strict=True):
-        views.add(view.astype(np.float32), (row - 2, column - 2))
-    disparity = FIELD.geometry.disparity_px(530.0, width)
+        def reconstruct(field: LightField = field) -> None:
+            scan = Scan(Views.from_array(field.views), field.geometry)
+            scan.reconstruct(MethodSettings(), scan.disparities_at(DEPTHS_MM))
 
-    def peer(accumulate: Callable[[np.ndarray, np.ndarray], object]) -> np.ndarray:
-        total, overlap = np.zeros(shape, np.float32), np.zeros((2, len(codes), max(shape)), np.float32)
-        for index, (dy, dx) in enumerate(np.floor(disparity * views.offsets + 0.5).astype(int)):
-            rows, columns = slice(max(dy, 0), height + min(dy, 0)), slice(max(dx, 0), width + min(dx, 0))
-            source = codes[index][rows.start - dy : rows.stop - dy, columns.start - dx : columns.stop - dx]
-            accumulate(source, total[rows, columns])
-            overlap[0, index, rows] = overlap[1, index, columns] = 1
-        rows_of_values = total.reshape(height, -1)
-        rows_of_values /= overlap[0, :, :height].T @ overlap[1, :, :width].repeat(3, axis=1)
-        return total
-
-    contenders = {
-        "Scotopic": lambda: refocus(views, [disparity], Tones.linear(views))[0],
-        "Scotopic, sub-pixel": lambda: refocus(views, [disparity])[0],
-        "OpenCV": lambda: peer(cv2.accumulate),
-        "NumPy": lambda: peer(lambda source, total: np.add(total, source, out=total)),
-    }
-    np.testing.assert_allclose(contenders["Scotopic"]()[::37], contenders["OpenCV"]()[::37], atol=0.01)
-    seconds = {name: min(timed(work) for _ in range(3)) for name, work in contenders.items()}
-    ours = seconds["Scotopic"]
-    print(f"one plane: {ours:.3f} s, reading {views.samples.nbytes / ours / 1e9:.0f} GB/s")
-    print(f"one plane with sub-pixel shifts: {seconds['Scotopic, sub-pixel']:.3f} s")
-    for name, target in (("OpenCV", 4), ("NumPy", 10)):
-        print(f"{name}: {seconds[name]:.2f} s, {seconds[name] / ours:.1f}x ours (target {target}x)")
+        seconds = min(timed(reconstruct) for _ in range(2))
+        print(f"sweep-denoise, {side**2} views of 516 x 344, three planes: {seconds:.2f} s{target}")
 
 
 def main() -> None:
@@ -103,7 +76,7 @@ def main() -> None:
         1 if sys.platform == "darwin" else 1024
     )
     print(f"peak memory, with 0.3 GB of this script's own: {peak_bytes / 1e9:.2f} GB (target 4)")
-    one_plane()
+    reduced_size()
 
 
 if __name__ == "__main__":

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Image = NDArray[np.float32]
+Image = NDArray[np.floating[Any]]
+"""Single precision. NumPy's stubs lose track of that in arithmetic with Python numbers."""
 
 
 def run_in_bands(work: Callable[[int, int], object], rows: int, band_rows: int) -> None:

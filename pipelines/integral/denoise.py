@@ -9,12 +9,16 @@ from numba import njit
 from scipy.ndimage import maximum_filter
 
 from scotopic.pipelines.integral.bands import Image, run_in_bands
-from scotopic.pipelines.integral.network import OPPONENT, features, predict_noise, predict_noise_twice
+from scotopic.pipelines.integral.network import OPPONENT, features, predict_noise
 from scotopic.pipelines.integral.noise import NoiseModel
+from scotopic.pipelines.integral.patch_filter import filter_patches
 
 _TRAINED_CONTRAST = 40.0
 """The network fades out over detail from this many noise deviations to twice as many."""
+_CLEAN_RATIO = 80.0
+"""Pixels are left alone from about this signal-to-noise ratio, where texture can pass for noise."""
 _TRAINED_SPREAD = 2.0
+_PATCH_SHARE = 0.75
 _DETAIL_THRESHOLD = 1.4
 _ENOUGH_OCTAVES = 3
 """Binning by eight leaves too little noise to be worth the network's time."""
@@ -34,7 +38,7 @@ class MergedNoise:
 
 
 def denoise(image: Image, noise: MergedNoise, *, thorough: bool = False, octaves: int = 0) -> Image:
-    """Denoise (channel, H, W), perhaps in place. `thorough` takes twice the time for a slightly better image.
+    """Denoise (channel, H, W), perhaps in place. `thorough` adds a patch filter, and needs white noise.
 
     The network works at the size of `noise.excess`. Each finer octave of a larger image then gives back
     the detail that stands out from its noise.
@@ -52,7 +56,7 @@ def denoise(image: Image, noise: MergedNoise, *, thorough: bool = False, octaves
 def keep_clear_detail(image: Image, base: Image, model: NoiseModel, excess: Image, threshold: float) -> None:
     """Pull `image` towards a cleaner `base` of the same or half the size, in place.
 
-    Their difference gets a Wiener gain, which is zero unless its local power is `threshold` times the noise's.
+    Their difference gets a Wiener gain, which is zero up to a local power of `threshold` times the noise's.
     """
     gain, read_variance = (
         terms.ravel() * np.float32(threshold) for terms in (model.gain, model.read_variance)
@@ -68,16 +72,22 @@ def _run_network(image: Image, noise: MergedNoise, thorough: bool) -> Image:
     channels = len(image)
     colours = OPPONENT if channels == 3 else np.eye(3, 1, dtype=np.float32)
     stabilised = noise.model.stabilise(image)
-    opponent = np.tensordot(stabilised, colours, (0, 1))
+    # Under shot noise a stabilised value is twice the signal-to-noise ratio.
+    cleanness = stabilised.max(axis=0) / (1.5 * _CLEAN_RATIO)
+    if np.quantile(cleanness[::4, ::4], 0.75) > 2:
+        return image
+    opponent = np.tensordot(colours, stabilised, 1)
     spread = np.minimum(np.sqrt(noise.excess), _TRAINED_SPREAD)
-    inputs = features(opponent[None], spread[None], np.full(1, noise.blur, np.float32))
-    removed = predict_noise_twice(inputs) if thorough else predict_noise(inputs)
-    contrast = 2 * np.maximum(
-        np.maximum(np.abs(inputs[0, ..., 0]), np.abs(inputs[0, ..., 1])), np.abs(inputs[0, ..., 2])
-    )
-    trust = np.clip(2 - maximum_filter(contrast, 9) / _TRAINED_CONTRAST, 0, 1)
-    stabilised -= np.clip(np.tensordot(colours, removed, (0, 2)), -5 * spread, 5 * spread) * trust
-    return np.maximum(noise.model.restore(stabilised), 0)
+    inputs = features(np.moveaxis(opponent, 0, 2)[None], spread[None], np.full(1, noise.blur, np.float32))
+    contrast = 2 * np.abs(np.moveaxis(inputs[0, ..., :3], 2, 0), order="C").max(axis=0)
+    strain = maximum_filter(contrast, 9) / _TRAINED_CONTRAST
+    removed = np.clip(np.moveaxis(predict_noise(inputs), 2, 0)[:channels], -5 * spread, 5 * spread, order="C")
+    removed *= np.clip(2 - strain, 0, 1)
+    if thorough:
+        noisy = opponent[:channels]
+        removed += _PATCH_SHARE * (noisy - removed - filter_patches(noisy, noisy - removed, noise.excess))
+    removed *= np.clip(2 - cleanness, 0, 1)
+    return np.maximum(noise.model.restore(stabilised - np.tensordot(colours[:channels].T, removed, 1)), 0)
 
 
 def _halve(image: Image) -> Image:
@@ -134,7 +144,8 @@ def _blend_rows(
                 source = image[channel, y]
                 for x in range(width):
                     power[x + 3] += (source[x] - target[x]) ** 2
-                    noise[x + 3] += slope * max(target[x], f(0)) + offset
+                    variance = slope * max(target[x], f(0)) + offset
+                    noise[x + 3] += variance if target[x] ** 2 < f(_CLEAN_RATIO**2) * variance else f(0)
         excess_row = excess[top * len(excess) // height]
         for x in range(width):
             local_excess[x] = excess_row[excess_columns[x]]

@@ -3,6 +3,7 @@
 numba's own vectoriser needs long loops, and most stretches of a row that share a shift and a gain are short.
 """
 
+from collections.abc import Callable
 from typing import Any, Final
 
 from llvmlite import ir
@@ -14,9 +15,9 @@ LANES: Final = 16
 """Arrays need this many spare elements at either end: all lanes are read, whether they count or not."""
 
 
-@intrinsic
-def add_lanes(
-    _: Any, total: Any, at: Any, span: Any, samples: Any, taps: Any, weights: Any, floor: Any, bias: Any, ahead: Any
+def _add_lanes(
+    _: Any, total: Any, at: Any, span: Any,
+    samples: Any, taps: Any, weights: Any, floor: Any, bias: Any, ahead: Any
 ) -> Any:  # fmt: skip
     """For each x in [at, at + LANES) that also lies in `span`, add to `total[x]`
 
@@ -71,3 +72,6 @@ def add_lanes(
         builder.store(added, target, align=1)
 
     return types.void(total, at, span, samples, taps, weights, floor, bias, ahead), generate
+
+
+add_lanes: Callable[..., None] = intrinsic(_add_lanes)

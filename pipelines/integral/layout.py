@@ -40,11 +40,19 @@ class Layout:
         rows, columns = np.ptp(self.offsets, axis=0) + 1
         return int(rows), int(columns)
 
+    @property
+    def serpentine(self) -> bool:
+        slow, fast = np.diff(self.places, axis=0).T
+        return bool(np.any((slow == 0) & (fast < 0)))
+
     def reversed(self) -> "Layout":
         return Layout(self.places, (_OPPOSITE[self.order[0]], _OPPOSITE[self.order[1]]))
 
     def __str__(self) -> str:
-        return f"--grid {self.grid[0]}x{self.grid[1]} --order {','.join(self.order)}"
+        return (
+            f"--grid {self.grid[0]}x{self.grid[1]} --order {','.join(self.order)}"
+            + " --serpentine" * self.serpentine
+        )
 
 
 def choose_layout(
@@ -63,6 +71,8 @@ def choose_layout(
         raise InputError(
             f"the names of these {views.count} views do not fit that grid; correct --grid or --order"
         )
+    if grid and order:
+        layouts = [layout for layout in layouts if not layout.serpentine] or layouts
     layouts = _distinct(_shortlist(layouts, small.images))
     best = layouts[0] if len(layouts) == 1 else _best_fitting(layouts, small)
     if order:
@@ -114,7 +124,7 @@ def _best_fitting(layouts: list[Layout], small: GreyViews) -> Layout:
     chosen = np.random.default_rng(0).permutation(len(small.images))[:_MOST_COMPARED_VIEWS]
     some = GreyViews(small.images[chosen], small.correlation)
     costs = np.stack([Survey.of(some, layout.offsets[chosen]).costs.min(axis=1) for layout in layouts])
-    first, second = np.argsort(costs.mean(axis=(1, 2)))[:2]
+    first, second = map(int, np.argsort(costs.mean(axis=(1, 2)))[:2])
     # Count the pixels that clearly prefer each, which ignores the many that are indifferent.
     lead = (costs[second] - costs[first]) / cost_spread(len(chosen), WINDOW)
     for_first, for_second = np.mean(lead > 5), np.mean(lead < -5)

@@ -29,7 +29,7 @@ def all_in_focus(views: Views, found: DisparityMap, tones: Tones | None = None) 
 
 
 def steadied(views: Views, found: DisparityMap) -> Image:
-    """The disparities to merge at. A binned sweep's jitter would only cut large rows into short, slow runs."""
+    """The disparities to merge at. A binned sweep's jitter would cut large rows into short, slow runs."""
     if views.binning == 1:
         return found.disparity_px
     slack_px = views.binning * (0.08 + 0.5 * (1 - found.confidence))
@@ -83,7 +83,7 @@ def _test_depths(
 ) -> None:
     height, width = disparity.shape
     # A surface hides another only if it moves past it by more than rounding can explain.
-    clearance = np.float32(_CLEARANCE_PX / max(abs(down), abs(right), 1e-3))
+    clearance = np.float32(_CLEARANCE_PX / max(abs(float(down)), abs(float(right)), 1e-3))
     nearest = np.full(height * width + 1, -1e30, np.float32)
     landing = np.empty((height, width), np.uint32)
     half = np.float32(0.5)

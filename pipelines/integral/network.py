@@ -76,15 +76,6 @@ def predict_noise(inputs: Image) -> Image:
     return noise
 
 
-def predict_noise_twice(inputs: Image) -> Image:
-    """The mean over the image and its mirror image, with red and blue swapped: their errors partly cancel."""
-    swap = np.array([1, -1, 1], np.float32)
-    mirrored = inputs[:, ::-1].swapaxes(1, 2) * np.array([*swap, *swap, 1, 1], np.float32)
-    # One more row and column move the image against the network's blocks.
-    second = predict_noise(np.pad(mirrored, ((0, 0), (1, 0), (1, 0), (0, 0)), "reflect"))[1:, 1:]
-    return (predict_noise(inputs) + second.swapaxes(0, 1)[::-1] * swap) / 2
-
-
 def _fold(x: Any) -> Any:
     """Each 2 x 2 block becomes one pixel with four times the channels."""
     count, height, width, channels = x.shape

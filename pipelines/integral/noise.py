@@ -76,14 +76,30 @@ def fit_noise(noisy: Image, level: Image) -> NoiseModel:
 
 def _block_means(image: Image, side: int) -> NDArray[np.float64]:
     rows = sum(image[start::side] for start in range(side))
-    return np.asarray(rows, np.float64).reshape(-1, side) @ np.full(side, 1 / side**2)
+    means: NDArray[np.float64] = np.reshape(rows, (-1, side)) @ np.full(side, 1 / side**2)
+    return means
+
+
+def _block_detail(image: Image) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each block's power in diagonal detail, and in horizontal and vertical detail."""
+    a, b, c, d = (image[y::2, x::2] for y, x in np.ndindex(2, 2))
+    diagonal, straight = np.square(a - b - c + d) / 4, np.square(a - d) + np.square(b - c)
+    return _block_means(diagonal, _BLOCK // 2), _block_means(straight, _BLOCK // 2)
+
+
+def _without_leak(variances: NDArray[np.float64], textures: NDArray[np.float64]) -> float:
+    """The mean variance, less any part that clearly grows with the scene's texture."""
+    mean, swings = float(variances.mean()), textures - textures.mean()
+    covariance = float(np.mean(swings * (variances - mean)))
+    if covariance <= 4 * swings.std() * variances.std() / np.sqrt(len(swings)):
+        return mean
+    return max(mean - covariance / float(swings.var()) * float(textures.mean()), 0.1 * mean)
 
 
 def _fit_channel(noisy: Image, level: Image, floor: float) -> tuple[float, float]:
     height, width = (length - length % _BLOCK for length in noisy.shape)
-    a, b, c, d = (noisy[y:height:2, x:width:2] for y, x in np.ndindex(2, 2))
-    variance = _block_means(np.square(a - b - c + d) / 4, _BLOCK // 2)
-    texture = _block_means(np.square(a - d) + np.square(b - c), _BLOCK // 2)
+    variance, texture = _block_detail(noisy[:height, :width])
+    scene_texture = _block_detail(level[:height, :width])[1]
     brightness = _block_means(level[:height, :width], _BLOCK)
     rank = np.sqrt(np.maximum(brightness, 0) / max(np.quantile(brightness, 0.998), 1e-30))
     bins = (rank * _LEVELS).astype(np.int64)
@@ -92,10 +108,12 @@ def _fit_channel(noisy: Image, level: Image, floor: float) -> tuple[float, float
     for members in (np.flatnonzero(bins == index) for index in range(_LEVELS - 1)):
         if len(members) >= 8:
             plain = members[texture[members] <= np.quantile(texture[members], 0.6)]
-            points.append((max(brightness[plain].mean(), 0), variance[plain].mean(), len(plain)))
+            quiet = _without_leak(variance[plain], scene_texture[plain])
+            points.append((max(brightness[plain].mean(), 0), quiet, len(plain)))
     if len(points) < 2:
         return 0.0, max(float(variance[texture <= np.quantile(texture, 0.6)].mean()), floor)
-    return _fit_line(*np.array(points).T, floor)
+    means, variances, counts = np.array(points).T
+    return _fit_line(means, variances, counts, floor)
 
 
 def _fit_line(

@@ -174,7 +174,7 @@ def _sum_cells(
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _draw_rows(
     values: Image, terms: Image, tops: Index, window_height: int, lefts: Index, window_width: int,
-    keys: NDArray[np.uint64], redraw: bool, photons: Image, first_row: int, stop_row: int,
+    keys: NDArray[Any], redraw: bool, photons: Image, first_row: int, stop_row: int,
 ) -> None:  # fmt: skip
     channels, height, width = values.shape
     rates = np.empty(len(lefts) * window_width, np.float32)

@@ -26,7 +26,7 @@ def sweep_denoise(
     noise: NoiseModel | None,
     progress: Callable[[float], None],
 ) -> tuple[Image, Image, NoiseModel]:
-    """The all-in-focus image, the planes, and the noise of one view, which is estimated unless it is given."""
+    """The all-in-focus image, the planes, and the noise of one view, which is estimated if not given."""
     sharp, planes = views.spares.take(*views.shape), views.spares.take(len(disparities_px), *views.shape)
     scratch = views.spares.take(1, views.channels, views.height, views.width)
     noise = _all_in_focus(views, found, noise, sharp.reshape(scratch.shape), scratch)

@@ -85,7 +85,8 @@ def _batch(images: Image, random: np.random.Generator) -> tuple[Image, Image, Im
     for index in range(_BATCH):
         top, left = random.integers(SIDE_PX - side + 1, size=2)
         crop = np.rot90(
-            images[random.integers(len(images)), top : top + side, left : left + side], random.integers(4)
+            images[random.integers(len(images)), top : top + side, left : left + side],
+            int(random.integers(4)),
         )
         crop = crop[:: random.choice([-1, 1]), :, random.permutation(3)] ** random.uniform(0.7, 1.6)
         peak = np.exp(random.uniform(*np.log((2.5, 16) if random.random() < 0.7 else (8, 200))))
@@ -94,7 +95,7 @@ def _batch(images: Image, random: np.random.Generator) -> tuple[Image, Image, Im
         spread[index] = random.uniform(0.93, 1.05)
         if random.random() < 0.3:
             start, stop = np.sort(random.integers(side + 1, size=2))
-            np.rot90(spread[index], random.integers(2))[start:stop] *= random.uniform(1, 1.8)
+            np.rot90(spread[index], int(random.integers(2)))[start:stop] *= random.uniform(1, 1.8)
     noise = random.standard_normal(signal.shape, np.float32) * spread * scored
     share = (
         random.uniform(0, 0.5, scored[..., :1].shape) * (random.random(scored[..., :1].shape) < 0.25)

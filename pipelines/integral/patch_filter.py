@@ -1,0 +1,136 @@
+"""Collaborative Wiener filtering: similar patches are stacked and shrunk together, as in BM3D's second step.
+
+It recovers repeating texture, which a small network misses.
+"""
+
+import numpy as np
+from numba import njit
+
+from scotopic.pipelines.integral.bands import Image, run_in_bands
+from scotopic.pipelines.integral.vcr import Index
+
+_PATCH = 8
+_STRIDE_PX = 4
+_RADIUS_PX = 9
+_GROUP = 16
+_BAND_PATCHES = 12
+
+
+def filter_patches(noisy: Image, pilot: Image, variance: Image) -> Image:
+    """Denoise (channel, H, W) with white noise of `variance` (H, W), guided by a first estimate."""
+    channels, height, width = noisy.shape
+    rows, columns = (np.union1d(np.arange(0, n - _PATCH, _STRIDE_PX), [n - _PATCH]) for n in (height, width))
+    both = np.concatenate([noisy, pilot])
+    basis, mixing = np.kron(_cosine_basis(_PATCH), _cosine_basis(_PATCH)), _cosine_basis(_GROUP)
+    window = np.outer(*[np.kaiser(_PATCH, 2)] * 2).astype(np.float32)
+    parts: dict[int, tuple[int, Image]] = {}
+
+    def work(first: int, stop: int) -> None:
+        top, bottom = max(rows[first] - _RADIUS_PX, 0), min(rows[stop - 1] + _PATCH + _RADIUS_PX, height)
+        sums = np.zeros((channels + 1, bottom - top, width), np.float32)
+        for row in rows[first:stop]:
+            _shrink(both, variance, _match(both[channels], row, columns), basis, mixing, window, top, sums)
+        parts[first] = top, sums
+
+    run_in_bands(work, len(rows), _BAND_PATCHES)
+    total = np.zeros((channels + 1, height, width), np.float32)
+    for top, sums in (parts[first] for first in sorted(parts)):
+        total[:, top : top + sums.shape[1]] += sums
+    filtered: Image = total[:-1] / total[-1]
+    return filtered
+
+
+def _cosine_basis(size: int) -> Image:
+    """The orthonormal DCT, one frequency a row."""
+    basis = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
+    normalised: Image = (basis / np.linalg.norm(basis, axis=1, keepdims=True)).astype(np.float32)
+    return normalised
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _match(guide: Image, row: int, columns: Index) -> Index:
+    """For the patches along one row, the flat corner indices of themselves and their closest matches."""
+    u = np.uint64
+    height, width = guide.shape
+    flat = guide.reshape(-1)
+    corners = np.empty((len(columns), _GROUP), np.int64)
+    distances = np.full((len(columns), _GROUP), 1e30, np.float32)
+    worst = np.full(len(columns), 1e30, np.float32)
+    for patch in range(len(columns)):
+        corners[patch] = row * width + columns[patch]
+        distances[patch, 0] = -1
+    strips, boxes = np.empty(width, np.float32), np.empty(width, np.float32)
+    for y in range(max(row - _RADIUS_PX, 0), min(row + _RADIUS_PX, height - _PATCH) + 1):
+        for dx in range(max(-_RADIUS_PX, _PATCH - width), min(_RADIUS_PX, width - _PATCH) + 1):
+            if y == row and dx == 0:
+                continue
+            start, stop = max(0, -dx), min(width, width - dx)
+            here, there = u(row * width + start), u(y * width + start + dx)
+            for x in range(u(stop - start)):
+                total = np.float32(0)
+                for line in range(_PATCH):
+                    step = u(line * width) + x
+                    total += (flat[here + step] - flat[there + step]) ** 2
+                strips[x] = total
+            boxes[:] = 2e30
+            for x in range(u(stop - start - _PATCH + 1)):
+                total = np.float32(0)
+                for line in range(_PATCH):
+                    total += strips[x + u(line)]
+                boxes[u(start) + x] = total
+            for patch in range(len(columns)):
+                distance = boxes[u(columns[patch])]
+                if distance < worst[patch]:
+                    rank = _GROUP - 1
+                    while distances[patch, rank - 1] > distance:
+                        distances[patch, rank] = distances[patch, rank - 1]
+                        corners[patch, rank] = corners[patch, rank - 1]
+                        rank -= 1
+                    distances[patch, rank], corners[patch, rank] = distance, y * width + columns[patch] + dx
+                    worst[patch] = distances[patch, _GROUP - 1]
+    return corners
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _shrink(
+    both: Image, variance: Image, corners: Index, basis: Image, mixing: Image, window: Image, top: int,
+    sums: Image,
+) -> None:  # fmt: skip
+    """Add the filtered patches, weighted, to `sums`, whose last channel gathers the weights."""
+    u, f = np.uint64, np.float32
+    layers, height, width = both.shape
+    channels, size = layers // 2, _PATCH**2
+    stack, spectra = np.empty((_GROUP, layers * size), f), np.empty((_GROUP, layers * size), f)
+    kept, patches = np.empty((_GROUP, channels * size), f), np.empty((_GROUP, channels * size), f)
+    inverse, source, output = np.ascontiguousarray(basis.T), both.reshape(-1), sums.reshape(-1)
+    for members in corners:
+        noise = f(0)
+        for member in range(_GROUP):
+            noise += variance.reshape(-1)[members[member] + _PATCH // 2 * (width + 1)] / f(_GROUP)
+            for layer in range(layers):
+                origin = u(layer * height * width + members[member])
+                for y in range(_PATCH):
+                    for x in range(_PATCH):
+                        stack[member, u(layer * size + y * _PATCH + x)] = source[origin + u(y * width + x)]
+        np.dot(stack.reshape(-1, size), inverse, spectra.reshape(-1, size))
+        np.dot(mixing, spectra, stack)
+        passed = f(channels)
+        for member in range(_GROUP):
+            for k in range(u(channels * size)):
+                power = stack[member, u(channels * size) + k] ** 2
+                gain = power / (power + noise)
+                kept[member, k] = gain * stack[member, k]
+                passed += gain * gain
+        np.dot(mixing.T, kept, patches)
+        np.dot(patches.reshape(-1, size), basis, kept.reshape(-1, size))
+        # Stacks that needed few coefficients carry little noise.
+        weight = f(1) / (noise * passed)
+        for member in range(_GROUP):
+            for channel in range(channels + 1):
+                origin = u((channel * sums.shape[1] - top) * width + members[member])
+                for y in range(_PATCH):
+                    for x in range(_PATCH):
+                        value = (
+                            kept[member, u(channel * size + y * _PATCH + x)] if channel < channels else f(1)
+                        )
+                        output[origin + u(y * width + x)] += weight * window[y, x] * value

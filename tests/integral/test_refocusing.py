@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from scotopic.config.errors import InputError
+from scotopic.pipelines.integral.vcr import Tones, refocus
+from scotopic.pipelines.integral.views import Views, check_scan_size
+
+
+def shift_and_add(array, disparity, order):
+    rows, columns = array.shape[:2]
+    total, overlap = 0, 0
+    for row, column in np.ndindex(rows, columns):
+        shift = disparity * np.array([row - (rows - 1) / 2, column - (columns - 1) / 2])
+        shift = [*(shift if order else np.floor(shift + 0.5)), 0][: array.ndim - 2]
+        total += ndimage.shift(array[row, column], shift, order=order)
+        overlap += ndimage.shift(np.ones_like(array[row, column]), shift, order=order)
+    return total / np.maximum(overlap, 1)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 21, 37, 3), (2, 4, 32, 48), (1, 3, 17, 16)])
+@pytest.mark.parametrize("disparity", [0.0, 2.5, -1.3, 100.0])
+def test_planes_match_scipy_up_to_the_borders(shape, disparity):
+    array = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    views = Views.from_array(array)
+    np.testing.assert_allclose(refocus(views, [disparity])[0], shift_and_add(array, disparity, 1), atol=1e-5)
+    rounded = refocus(views, [disparity], Tones.linear(views))[0]
+    np.testing.assert_allclose(rounded, shift_and_add(array, disparity, 0), atol=1e-5)
+
+
+def test_a_point_focuses_at_its_place_in_the_central_view():
+    array = np.zeros((3, 5, 32, 40), np.float32)
+    for row, column in np.ndindex(3, 5):
+        array[row, column, 12 - 3 * (row - 1), 20 - 3 * (column - 2)] = 1
+    near, mirrored = refocus(Views.from_array(array), [3.0, -3.0])
+    assert near[12, 20] == pytest.approx(1)
+    assert mirrored.max() < 0.2
+
+
+def test_a_large_scan_keeps_negative_values_in_half_the_memory():
+    pixels = np.random.default_rng(0).normal(0, 100, (33, 35, 3)).astype(np.float32)
+    views = Views(1, pixels.shape, large=True)
+    views.add(pixels, (0, 0))
+    assert views.samples.nbytes == pixels.nbytes / 2
+    np.testing.assert_allclose(refocus(views, [0.0])[0], pixels, atol=np.ptp(pixels) / 1e5)
+    means = pixels[:32, :34].reshape(16, 2, 17, 2, 3).mean(axis=(1, 3))
+    np.testing.assert_allclose(refocus(views.binned, [0.0])[0], means, atol=1e-3)
+
+
+def test_an_oversized_scan_is_refused_by_its_shape():
+    with pytest.raises(InputError, match="outside the limits"):
+        check_scan_size(400, (2752, 4128, 3))
