@@ -23,16 +23,26 @@ class Note(Figure):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Picture(Figure):
-    """(row, column) with a colour bar, or (row, column, colour). A click picks (column, row)."""
+    """(row, column) with a colour bar, or (row, column, colour). A click or drag picks (column, row)."""
 
     data: NDArray[Any]
-    output: str
-    """The output's name, which tells light from a map such as depth."""
+    as_map: bool
+    """Light is grey, from zero. A map, such as depth, is coloured over the range that it has."""
     unit: str = ""
     scale_of: str | None = None
     """The key of an earlier picture whose limits this one shares."""
+    confidence: NDArray[Any] | None = None
+    """Of each value, from 0 to 1. Doubtful values are black, and do not set the limits."""
     marker: tuple[int, int] | None = None
     white_balance: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Labels(Figure):
+    """Classes in colour over a picture of light."""
+
+    labels: NDArray[Any]
+    backdrop: NDArray[Any] | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

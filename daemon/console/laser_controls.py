@@ -7,6 +7,7 @@ from fastapi.responses import PlainTextResponse
 from nicegui import ui
 
 from scotopic.config.errors import ScotopicError
+from scotopic.daemon.console.console import Console
 from scotopic.daemon.console.link import DaemonLink, Json
 from scotopic.daemon.console.safety import lasers, safety_facts
 from scotopic.daemon.console.widgets import FactList, box, button, showing_refusals
@@ -14,10 +15,15 @@ from scotopic.daemon.console.widgets import FactList, box, button, showing_refus
 _CONFIRM_WITHIN_S = 10.0
 
 
-def laser_off(link: DaemonLink) -> PlainTextResponse:
+def laser_off(console: Console) -> PlainTextResponse:
     """A plain route with threads of its own: it works while the page's socket is down or a command hangs."""
+    link, calibration = console.link, console.cancel_calibration()
     try:
         link.client.disarm()
+        if calibration:
+            # It may have been about to start an armed session.
+            calibration.wait()
+            link.client.disarm()
         status = link.client.status()
     except ScotopicError as error:
         return PlainTextResponse(f"NOT CONFIRMED: switch the laser off by hand ({error}).", 502)

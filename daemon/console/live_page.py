@@ -7,7 +7,7 @@ from nicegui import ui
 from scotopic.daemon.console.console import Console
 from scotopic.daemon.console.figure_stream import figure_area
 from scotopic.daemon.console.link import POLL_S, DaemonLink
-from scotopic.daemon.console.settings_form import SettingsPanel
+from scotopic.daemon.console.settings_panel import SettingsPanel
 from scotopic.daemon.console.view import View, view_for
 from scotopic.daemon.console.widgets import box, button, say, showing_refusals
 from scotopic.daemon.console.wording import duration_text

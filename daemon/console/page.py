@@ -5,6 +5,7 @@ import time
 
 from nicegui import ui
 
+from scotopic.daemon.console.calibrate_page import calibrate_page
 from scotopic.daemon.console.console import Console
 from scotopic.daemon.console.health import HealthPanel
 from scotopic.daemon.console.laser_controls import LaserControls
@@ -42,10 +43,11 @@ class _Page:
                     "/": lambda: live_page(console.link),
                     "/sessions": lambda: sessions_page(console),
                     "/replay": lambda: replay_page(console),
+                    "/calibrate": lambda: calibrate_page(console),
                 }
                 ui.sub_pages(pages)
             with ui.element("aside"):
-                self._session = SessionControls(self._link)
+                self._session = SessionControls(console)
                 self._doing = ui.label().classes("doing")
                 self._health = HealthPanel(self._link)
             with header:

@@ -13,13 +13,17 @@ import numpy as np
 from matplotlib import colormaps
 from numpy.typing import NDArray
 
-from scotopic.daemon.console.figures import Cells, Cloud, Figure, Line, Note, Picture, Plot, Rows
-from scotopic.daemon.exports.pictures import MAP_COLOURS, display_range, is_map
+from scotopic.daemon.console.figures import Cells, Cloud, Figure, Labels, Line, Note, Picture, Plot, Rows
+from scotopic.daemon.exports.pictures import MAP_COLOURS, display_range
 
 Limits = tuple[float, float]
 Size = tuple[int, int]
 """Width and height in screen pixels."""
 
+CLASS_COLOURS = [(90, 90, 90), *map(tuple, colormaps["Set2"](range(7), bytes=True)[:, :3].tolist())]
+
+_DOUBTFUL = 0.5
+_BARE_SHARE = 0.03
 _SIZE_BEFORE_LAYOUT = (256, 256)
 _SLACK = 0.15
 _GAMMA = 2.2
@@ -57,6 +61,8 @@ class Painter:
                 depth = figure.depth.astype(np.float32)
                 scale = {"limits": self._limits[figure.scale_of], "palette": _palette(MAP_COLOURS)}
                 return {"depth": depth, "shape": depth.shape[-2:], "unit": figure.unit, **scale}
+            case Labels():
+                return _labels(figure)
             case Cells():
                 return {"filled": (figure.filled != 0).astype(np.uint8), "shape": figure.filled.shape}
             case Note():
@@ -64,12 +70,16 @@ class Painter:
         raise TypeError(f"the console cannot draw a {type(figure).__name__}")
 
     def _picture(self, picture: Picture, size: Size) -> dict[str, Any]:
-        as_map = is_map(picture.output)
+        as_map = picture.as_map
         data = _shrunk(picture.data, size, average=not as_map)
+        if picture.confidence is not None:
+            data[_shrunk(picture.confidence, size, average=not as_map) < _DOUBTFUL] = np.nan
         if picture.white_balance and data.ndim == 3:
             data = data * np.array(picture.white_balance, np.float32)
-        limits = self._limits.get(picture.scale_of or "")
-        low, high = limits or self._steady(picture.key, _needed_limits(picture.output, data))
+        # A few stray pixels, as when the laser is off, would shrink the scale to nothing.
+        is_bare = np.isfinite(data).mean() < _BARE_SHARE
+        limits = self._limits.get(picture.scale_of or (picture.key if is_bare else ""))
+        low, high = limits or self._steady(picture.key, _needed_limits(data, as_map=as_map))
         scaled = np.clip(np.nan_to_num((data - low) / (high - low)), 0, 1)
         fields = {"shape": data.shape[:2], "full_shape": picture.data.shape[:2], "marker": picture.marker}
         if data.ndim == 3:
@@ -100,10 +110,21 @@ class Painter:
         return self._limits[key]
 
 
-def _needed_limits(output: str, data: NDArray[np.float32]) -> Limits:
-    low, high = display_range(output, data)
-    has_sign = not is_map(output) and data.ndim == 2 and np.any(data < -_SLACK * high)
-    return (-display_range(output, -data)[1] if has_sign else low), high
+def _needed_limits(data: NDArray[Any], *, as_map: bool) -> Limits:
+    low, high = display_range("depth" if as_map else "light", data)
+    has_sign = not as_map and data.ndim == 2 and np.any(data < -_SLACK * high)
+    return (-display_range("light", -data)[1] if has_sign else low), high
+
+
+def _labels(figure: Labels) -> dict[str, Any]:
+    shape, light = figure.labels.shape, np.ones(figure.labels.shape)
+    if figure.backdrop is not None:
+        high = _needed_limits(figure.backdrop, as_map=False)[1]
+        light = np.clip(np.nan_to_num(figure.backdrop / high), 0, 1) ** (1 / _GAMMA)
+    colours = np.array(CLASS_COLOURS)[figure.labels % len(CLASS_COLOURS)]
+    rgba = np.full((*shape, 4), 255, np.uint8)
+    rgba[..., :3] = colours * (0.45 + 0.55 * light[..., None])
+    return {"rgba": rgba, "shape": shape, "full_shape": shape}
 
 
 def _shrunk(data: NDArray[Any], size: Size, *, average: bool) -> NDArray[np.float32]:

@@ -32,7 +32,7 @@ def serve(listeners: list[socket.socket], daemon_port: int, name: str | None, to
     )
     site = FastAPI(openapi_url=None)
     site.add_api_websocket_route("/figures/{view_id}", stream_figures)
-    site.add_api_route("/laser-off", partial(laser_off, console.link), methods=["POST"])
+    site.add_api_route("/laser-off", partial(laser_off, console), methods=["POST"])
     site.add_api_route("/downloads/{ticket}", console.exports.download)
 
     async def root() -> None:

@@ -5,15 +5,16 @@ from typing import Any
 from nicegui import run, ui
 
 from scotopic.config.errors import InputError
-from scotopic.daemon.console.link import DaemonLink, Json
+from scotopic.daemon.console.console import Console
+from scotopic.daemon.console.link import Json
 from scotopic.daemon.console.widgets import box, button, showing_refusals
 
 _SUBSCRIBE_S = 3.0
 
 
 class SessionControls:
-    def __init__(self, link: DaemonLink) -> None:
-        self._link = link
+    def __init__(self, console: Console) -> None:
+        self._console, self._link = console, console.link
         self._simulated: bool | None = None
         with box("session-controls needs-link"):
             with box("buttons"):
@@ -21,14 +22,15 @@ class SessionControls:
                 self._stop = button("Stop", self.stop, "stop")
             with box("plan") as self._plan:
                 self._record = ui.switch("Record")
-                self._cycles = ui.input("Stop after").props("dense outlined suffix=cycles type=number min=1")
+                self._cycles = ui.input("Cycles to run").props("dense outlined type=number min=1")
                 self._notes = ui.input("Notes").props("dense outlined maxlength=10000").classes("notes")
 
     def refresh(self, status: Json | None) -> None:
-        can_start = bool(status and not status["session"] and not status["replay"])
+        calibrating = bool(self._console.calibration and self._console.calibration.measuring)
+        can_start = bool(status and not (status["session"] or status["replay"] or calibrating))
         self._start.set_enabled(can_start)
         # With no answer a session may still be running, and asking it to stop can do no harm.
-        self._stop.set_enabled(not status or bool(status["session"]))
+        self._stop.set_enabled(not status or bool(status["session"]) or calibrating)
         self._plan.set_visibility(can_start)
         if status and status["simulated"] != self._simulated:
             self._simulated = status["simulated"]
@@ -39,7 +41,7 @@ class SessionControls:
         with showing_refusals():
             cycles = str(self._cycles.value or "")
             if cycles and not cycles.isdecimal():
-                raise InputError("Stop after: give a whole number of cycles, or leave it empty")
+                raise InputError("Cycles to run: give a whole number, or leave it empty")
             plan: dict[str, Any] = {"record": self._record.value, "notes": self._notes.value or ""}
             await run.io_bound(self._link.latest.subscribed.wait, _SUBSCRIBE_S)
             await self._link.command(
@@ -47,5 +49,6 @@ class SessionControls:
             )
 
     async def stop(self) -> None:
+        self._console.cancel_calibration()
         with showing_refusals():
             await self._link.command(lambda client: client.stop())

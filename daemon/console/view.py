@@ -86,20 +86,20 @@ def under(prefix: str, messages: Messages) -> Messages:
 
 def picture_of(name: str, message: Message, title: str) -> Picture:
     balance = tuple(message.header.get("white_balance", ())) or None
-    unit = message.header["unit"]
-    return Picture(key=name, title=title, data=message.array, output=name, unit=unit, white_balance=balance)
+    data, unit = message.array, message.header["unit"]
+    return Picture(key=name, title=title, data=data, as_map=is_map(name), unit=unit, white_balance=balance)
 
 
-def with_truth(picture: Picture, messages: Messages) -> list[Figure]:
+def with_truth(name: str, picture: Picture, messages: Messages, caption: str = "simulated") -> list[Figure]:
     """The picture, and beside it what a simulated scene says that it should be."""
-    truth = messages.get(f"truth/{picture.output}")
+    truth = messages.get(f"truth/{name}")
     if truth is None or not is_picture(truth.array.shape):
         return [picture]
     beside = replace(
-        picture_of(picture.output, truth, "Truth"),
-        key=f"truth/{picture.output}",
-        caption="simulated",
-        scale_of=picture.key if is_map(picture.output) else None,
+        picture_of(name, truth, "Truth"),
+        key=f"truth/{name}",
+        caption=caption,
+        scale_of=picture.key if picture.as_map else None,
         marker=picture.marker,
         white_balance=picture.white_balance,
     )
@@ -111,7 +111,7 @@ def generic_rows(outputs: Messages, messages: Messages) -> Rows:
     for name, message in outputs.items():
         if message.array.size:
             figure = _generic_figure(name, message)
-            figures += with_truth(figure, messages) if isinstance(figure, Picture) else [figure]
+            figures += with_truth(name, figure, messages) if isinstance(figure, Picture) else [figure]
     del figures[_MAX_FIGURES:]
     columns = math.ceil(math.sqrt(1.5 * len(figures))) or 1
     return [figures[start : start + columns] for start in range(0, len(figures), columns)]

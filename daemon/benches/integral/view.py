@@ -87,6 +87,7 @@ def _of_last_scan(name: str, title: str, outputs: Messages, messages: Messages) 
     if name not in outputs:
         return [Note(key=name, title=title, text="It comes when the scan ends.")]
     message = outputs[name]
-    return with_truth(
-        replace(picture_of(name, message, title), caption=f"scan {message.header['cycle'] + 1}"), messages
-    )
+    picture = replace(picture_of(name, message, title), caption=f"scan {message.header['cycle'] + 1}")
+    if picture.as_map:
+        picture = replace(picture, confidence=outputs["confidence"].array)
+    return with_truth(name, picture, messages)

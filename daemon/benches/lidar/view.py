@@ -45,10 +45,8 @@ class LidarView(View):
             return []
         newest = outputs["intensity"]
         photons = f"{number_text(float(newest.array[self._pixel]))} photons"
-        intensity = with_truth(
-            replace(picture_of("intensity", newest, "Intensity"), marker=self._pixel, caption=photons),
-            messages,
-        )
+        light = replace(picture_of("intensity", newest, "Intensity"), marker=self._pixel, caption=photons)
+        intensity = with_truth("intensity", light, messages, "of one cycle")
         # The camera's counting mode gives no depth.
         if not {"depth_m", "histogram"} <= outputs.keys() & set(newest.header["outputs"]):
             return [intensity, [self._count_rate(newest)]]
@@ -64,7 +62,7 @@ class LidarView(View):
             unit="m",
             scale_of="depth_m",
         )
-        pictures = [*with_truth(depth, messages), *intensity]
+        pictures = [*with_truth("depth_m", depth, messages), *intensity]
         plots = [self._histogram(outputs, depth_m), self._count_rate(newest)]
         return [pictures, [*plots, cloud]] if len(pictures) > 2 else [[*pictures, cloud], plots]
 
@@ -80,7 +78,7 @@ class LidarView(View):
         return Plot(
             key="pixel",
             title=title,
-            caption="click a picture to choose",
+            caption="click a pixel",
             span=1.2,
             line=Line(cube.array[self._pixel], axis_m),
             x_label="range (m)",
@@ -105,6 +103,6 @@ class LidarView(View):
             span=1.2,
             line=Line(rates_mhz, times_s - time_s),
             x_label="time (s)",
-            y_label="million photons/s",
+            y_label="M/s",
             headline=f"{rate_mhz:#.3g} M/s",
         )

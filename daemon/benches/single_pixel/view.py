@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from scotopic.client import Message
-from scotopic.daemon.console.figures import Figure, Line, Plot, Rows
+from scotopic.daemon.console.figures import Figure, Line, Picture, Plot, Rows
 from scotopic.daemon.console.latest import Messages
 from scotopic.daemon.console.link import DaemonLink
 from scotopic.daemon.console.view import View, picture_of, with_truth
@@ -39,11 +39,11 @@ class SinglePixelView(View):
 
     def bench_rows(self, outputs: Messages, messages: Messages) -> Rows:
         pictures = [
-            replace(picture_of("image", image, name), key=f"{name}/image", caption=image.header["method"])
+            _method_picture(name, image)
             for name in filter(self.is_own, self.rig.pipelines)
             if (image := messages.get(f"result/{name}/image"))
         ]
-        images = [*pictures[:-1], *with_truth(pictures[-1], messages)] if pictures else []
+        images = [*pictures[:-1], *with_truth("image", pictures[-1], messages)] if pictures else []
         traces = self._traces(messages[_SAMPLES]) if _SAMPLES in messages else []
         return [row for row in (images, traces) if row]
 
@@ -77,3 +77,9 @@ class SinglePixelView(View):
             band=None,
         )
         return [sweep, close_up]
+
+
+def _method_picture(pipeline: str, image: Message) -> Picture:
+    method = image.header["method"]
+    caption = "" if method == pipeline else method
+    return replace(picture_of("image", image, pipeline), key=f"{pipeline}/image", caption=caption)

@@ -38,7 +38,8 @@ export function drawCloud(context, width, height, { depth, shape, limits, palett
     context.fillStyle = `rgb(${palette[shade]} ${palette[shade + 1]} ${palette[shade + 2]})`;
     context.fillRect(x - size / 2, y - size / 2, size, size);
   }
-  for (const [value, text] of ticks(low, high, 3)) {
+  const marks = ticks(low, high, 3);
+  for (const [value, text] of marks.filter((_, i) => i === 0 || i === marks.length - 1)) {
     edge([-0.5, 0.5, away(value)], [0.5, 0.5, away(value)]);
     const [x, y] = project(0.56, 0.58, away(value));
     label(context, `${text} ${unit}`, x, y);

@@ -18,7 +18,7 @@ async function laserOff() {
     const reply = await fetch("/laser-off", { method: "POST", signal: AbortSignal.timeout(LASER_OFF_MS) });
     [confirmed, message] = [reply.ok, await reply.text()];
   } finally {
-    const style = confirmed ? { type: "positive" } : { type: "negative", timeout: 0, closeBtn: "Close" };
+    const style = confirmed ? { type: "positive", timeout: 500 } : { type: "negative", timeout: 0, closeBtn: "Close" };
     Quasar.Notify.create({ message, ...style });
   }
 }

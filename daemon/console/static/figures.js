@@ -3,7 +3,7 @@ import { drawCloud } from "./cloud.js";
 import { drawCells, drawPicture } from "./picture.js";
 import { drawPlot } from "./plot.js";
 
-const DRAW = { Picture: drawPicture, Cells: drawCells, Plot: drawPlot, Cloud: drawCloud };
+const DRAW = { Picture: drawPicture, Labels: drawPicture, Cells: drawCells, Plot: drawPlot, Cloud: drawCloud };
 const ARRAYS = { uint8: Uint8ClampedArray, float32: Float32Array };
 const RETRY_MS = 1000;
 
@@ -34,14 +34,16 @@ class Panel {
     this.area = add(this.element, "div", "area");
     [this.canvas, this.note] = [add(this.area, "canvas"), add(this.area, "p")];
     this.canvas.updates = 0;
-    this.canvas.onclick = ({ offsetX, offsetY }) => {
-      if (this.locate) send({ pick: [key, ...this.locate(offsetX, offsetY)] });
+    const pick = ({ offsetX, offsetY }) => this.locate && send({ pick: [key, ...this.locate(offsetX, offsetY)] });
+    this.canvas.onpointerdown = (event) => {
+      this.canvas.setPointerCapture(event.pointerId);
+      pick(event);
     };
-    this.canvas.onpointerdown = ({ pointerId }) => this.canvas.setPointerCapture(pointerId);
-    this.canvas.onpointermove = ({ buttons, movementX, movementY }) => {
-      if (!buttons || this.figure?.kind !== "Cloud") return;
-      this.turn.yaw -= movementX / 100;
-      this.turn.pitch = Math.max(-1.5, Math.min(1.5, this.turn.pitch + movementY / 100));
+    this.canvas.onpointermove = (event) => {
+      if (!event.buttons) return;
+      if (this.figure?.kind !== "Cloud") return pick(event);
+      this.turn.yaw -= event.movementX / 100;
+      this.turn.pitch = Math.max(-1.5, Math.min(1.5, this.turn.pitch + event.movementY / 100));
       this.draw();
     };
   }

@@ -1,0 +1,187 @@
+"""Lists the bench's calibrations, runs one, and shows what it found before anything is saved."""
+
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from nicegui import run, ui
+
+from scotopic.config.errors import ScotopicError
+from scotopic.daemon.calibration import Calibrator, Procedure, Revision
+from scotopic.daemon.console.calibration_run import CalibrationRun
+from scotopic.daemon.console.calibration_view import CalibrationView
+from scotopic.daemon.console.console import Console
+from scotopic.daemon.console.figure_stream import figure_area
+from scotopic.daemon.console.link import POLL_S
+from scotopic.daemon.console.setting_field import SettingField
+from scotopic.daemon.console.widgets import Tone, box, button, say, set_tone, showing_refusals
+
+
+def calibrate_page(console: Console) -> None:
+    ui.timer(POLL_S, _CalibratePage(console).refresh)
+
+
+class _CalibratePage:
+    def __init__(self, console: Console) -> None:
+        self._console, self._link = console, console.link
+        self._procedures: Mapping[str, Procedure[Any]] = {}
+        self._entries: dict[str, ui.element] = {}
+        self._chosen = console.calibration.name if console.calibration else ""
+        self._parameters: dict[str, Any] = {}
+        self._listed: object = None
+        self._shown: object = None
+        self._progress: ui.linear_progress | None = None
+        self._view: CalibrationView | None = None
+        with box("calibrate"):
+            self._list = box("cards")
+            self._detail = box("detail")
+
+    @property
+    def _run(self) -> CalibrationRun | None:
+        """The chosen procedure's, unless the daemon that it measured has gone."""
+        last, snapshot = self._console.calibration, self._link.snapshot
+        return (
+            last
+            if last and snapshot and (last.name, last.daemon_id) == (self._chosen, snapshot.daemon_id)
+            else None
+        )
+
+    async def refresh(self) -> None:
+        snapshot, last = self._link.snapshot, self._console.calibration
+        if snapshot and self._link.status:
+            # Whether a calibration fits depends on the settings, which a measurement changes for a while.
+            revision = None if last and last.measuring else snapshot.status["settings_revision"]
+            listed = (
+                snapshot.daemon_id,
+                revision,
+                snapshot.status["state"] == "starting",
+                last and bool(last.report),
+            )
+            if listed != self._listed and (revision is not None or not self._listed):
+                self._listed = listed
+                with showing_refusals():
+                    await self._build_list()
+        self._show_detail()
+
+    async def _build_list(self) -> None:
+        def read() -> tuple[Mapping[str, Procedure[Any]], dict[str, Revision] | str]:
+            calibrator = Calibrator(self._link.client)
+            try:
+                return calibrator.procedures, calibrator.revisions()
+            except ScotopicError as error:
+                return calibrator.procedures, str(error)
+
+        if not (found := await run.io_bound(read)) or self._list.is_deleted:
+            return
+        self._procedures, revisions = found
+        self._entries = {}
+        with self._list.clear():
+            if not self._procedures:
+                ui.label("This bench has no calibrations.")
+            for name, procedure in self._procedures.items():
+                with ui.element("button").classes("card procedure") as self._entries[name]:
+                    ui.label(procedure.title).classes("title")
+                    standing, tone = _standing(procedure, revisions)
+                    say(ui.label(), f"{name}: {standing}", tone)
+                self._entries[name].on("click", partial(self._choose, name))
+        if self._chosen not in self._procedures:
+            self._choose(next(iter(self._procedures), ""))
+
+    def _choose(self, name: str) -> None:
+        self._chosen, self._parameters = name, {}
+        self._show_detail()
+
+    def _show_detail(self) -> None:
+        for name, entry in self._entries.items():
+            set_tone(entry, "good" if name == self._chosen else "plain")
+        current, procedure = self._run, self._procedures.get(self._chosen)
+        shown = procedure and procedure.name, current, current and (current.measuring, bool(current.report))
+        if procedure and shown != self._shown:
+            self._shown, self._progress, self._view = shown, None, None
+            with self._detail.clear():
+                ui.label(procedure.title).classes("title")
+                if current and current.measuring:
+                    self._progress = ui.linear_progress(0, size="18px", show_value=False).props("rounded")
+                    button("Cancel", current.cancel, "large")
+                elif current and current.findings:
+                    self._build_findings(current)
+                else:
+                    self._build_form(procedure, current.problem if current else "")
+        if current and self._progress:
+            self._progress.set_value(round(current.progress, 2))
+
+    def _build_form(self, procedure: Procedure[Any], problem: str) -> None:
+        async def change(name: str, value: Any) -> str:
+            instructions.set_text(procedure.instructions({**self._parameters, name: value}))
+            self._parameters[name] = value
+            fields[name].show(value, value)
+            return ""
+
+        def measure() -> None:
+            with showing_refusals():
+                self._console.start_calibration(procedure.name, self._parameters, arm=bool(consent.value))
+                self._show_detail()
+
+        assert self._link.snapshot
+        simulated = self._link.snapshot.rig.simulated
+        instructions = ui.label(procedure.instructions(self._parameters)).classes("instructions")
+        ui.label("The simulated bench sets itself up.").classes("hint").set_visibility(simulated)
+        values = procedure.parse(self._parameters).model_dump(mode="json")
+        with box("parameters"):
+            schemas = procedure.parameters.model_json_schema()["properties"]
+            fields = {
+                name: SettingField(name, schema, partial(change, name)) for name, schema in schemas.items()
+            }
+        for name, field in fields.items():
+            field.show(values[name], values[name])
+        needs_consent = procedure.needs_emission and not simulated
+        consent = ui.checkbox("Arm the laser: the beam path is clear, and everyone wears eye protection.")
+        consent.classes("consent").set_visibility(needs_consent)
+        start = button("Measure", measure, "start large").set_enabled(not needs_consent)
+        consent.on_value_change(lambda event: start.set_enabled(bool(event.value)))
+        say(ui.label().classes("instructions"), problem, "bad")
+
+    def _build_findings(self, current: CalibrationRun) -> None:
+        async def save() -> None:
+            with showing_refusals():
+                await self._link.command(current.save)
+
+        def leave() -> None:
+            self._console.forget_calibration(current)
+            self._show_detail()
+
+        assert current.findings
+        report = current.report
+        ui.label("\n".join((report or current.findings).lines)).classes("lines")
+        if report and report.rig_lines:
+            heading = "To keep this after the daemon restarts, write it into the rig file:"
+            say(ui.label().classes("warning lines"), "\n".join([heading, *report.rig_lines]), "warn")
+        self._view = CalibrationView(self._link, current, current.findings)
+        if current.labels is not None and not report:
+            with box("toolbar"):
+                self._view.build_controls()
+        if current.findings.pictures:
+            figure_area(self._view)
+        with box("toolbar"):
+            if not report:
+                button("Save", save, "start large")
+            button("Done" if report else "Discard", leave, "large")
+            say(
+                ui.label(),
+                *(("Saved.", "good") if report else ("Nothing is in force until it is saved.", "plain")),
+            )
+
+
+def _standing(procedure: Procedure[Any], revisions: Mapping[str, Revision] | str) -> tuple[str, Tone]:
+    if isinstance(revisions, str):
+        return revisions, "bad"
+    if not procedure.stores:
+        return "finds a setting", "plain"
+    stored = [revisions[name] for name in procedure.stores if name in revisions]
+    if not stored:
+        return "not calibrated", "plain"
+    newest = max(stored, key=lambda revision: revision.time_s)
+    text = f"revision {newest.number}, {time.strftime('%Y-%m-%d %H:%M', time.localtime(newest.time_s))}"
+    misfit = next((revision.misfit for revision in stored if revision.misfit), "")
+    return (f"{text}; not applied: {misfit}", "warn") if misfit else (text, "good")

@@ -1,0 +1,58 @@
+"""The rig's settings, one table at a time, beside the pictures. The daemon checks each change."""
+
+from functools import partial
+from typing import Any
+
+from nicegui import ui
+
+from scotopic.config.settings import Settings
+from scotopic.daemon.console.link import DaemonLink
+from scotopic.daemon.console.setting_field import SettingField
+from scotopic.daemon.console.widgets import box
+
+
+class SettingsPanel:
+    def __init__(self, link: DaemonLink) -> None:
+        self._link = link
+        self._fields: dict[str, SettingField] = {}
+        labels = {key: key.rpartition(".")[2] for key in self._tables()}
+        with box("settings").set_visibility(False) as self._box:
+            self._choice = ui.toggle(labels, value=next(iter(labels)), on_change=self._build)
+            self._choice.props("unelevated no-caps dense").classes("tables")
+            self._form = box("form")
+
+    def toggle(self) -> None:
+        self._box.set_visibility(not self._box.visible)
+        self._build()
+
+    def refresh(self) -> None:
+        if self._fields and self._link.snapshot:
+            key = str(self._choice.value)
+            values = self._tables()[key].model_dump(mode="json")
+            device = self._link.snapshot.status["devices"].get(key.removeprefix("devices."), {})
+            for name, field in self._fields.items():
+                field.show(values[name], device.get("readback", {}).get(name, values[name]))
+
+    def _tables(self) -> dict[str, Settings]:
+        assert self._link.snapshot
+        return dict(self._link.snapshot.rig.tables())
+
+    def _build(self) -> None:
+        self._form.clear()
+        self._fields = {}
+        if not self._box.visible:
+            return
+        key = str(self._choice.value)
+        model = type(self._tables()[key])
+        schemas = model.model_json_schema()["properties"]
+        with self._form:
+            for name in filter(model.is_live, schemas):
+                self._fields[name] = SettingField(name, schemas[name], partial(self._set, f"{key}.{name}"))
+            if fixed := [name for name in schemas if not model.is_live(name)]:
+                ui.label("Fixed by the rig file").classes("heading")
+                self._fields |= {name: SettingField(name, schemas[name], None) for name in fixed}
+        self.refresh()
+
+    async def _set(self, key: str, value: Any) -> str:
+        reply = await self._link.command(lambda client: client.set({key: value}))
+        return "It applies once this sweep or scan ends." if reply and not reply["applied"] else ""
