@@ -57,6 +57,8 @@ class Trial:
         self.cleanup = ExitStack()
         self.daemon = None
         self.seen = set()
+        self.longest_pause_s = 0.6 if "stage" in self.guarded else 0.0
+        """How old the newest frame may be at the time of a fault."""
 
     def is_safe(self):
         return all(self.emulators[name].is_safe() for name in self.guarded)
@@ -88,9 +90,14 @@ class Trial:
         self.seen |= set(processes.values())
         harm, victims = self.choose(processes)
         self.title = f"{harm} {' and '.join(victims)}"
+        is_timed = victims[0] in ("supervisor", "acquisition") and bool(self.guarded)
+        if is_timed and "stage" in self.guarded:
+            # A move of several seconds, which only the guardian can end in time.
+            client.set({"stage.speed_mm_per_s": 0.2})
+            wait_until(lambda: not self.is_safe())
         harmed_s = time.time()
         self.inflict(harm, victims, processes)
-        safe_after_s = self.time_to_safety(harmed_s) if victims[0] in ("supervisor", "acquisition") else None
+        safe_after_s = self.time_to_safety(harmed_s) if is_timed else None
         if harm == "freeze" and victims[0] == "supervisor":
             time.sleep(max(0, harmed_s + 1.2 - time.time()))
             for label in victims:
@@ -100,6 +107,8 @@ class Trial:
         self.check_recording(status["session"]["recording"]["files"][0], summary, harmed_s)
         if summary is None:
             self.close()
+        elif is_timed and "stage" in self.guarded:
+            client.set({"stage.speed_mm_per_s": status["devices"]["stage"]["readback"]["speed_mm_per_s"]})
         return self.title, safe_after_s
 
     def inflict(self, harm, victims, processes):
@@ -136,7 +145,9 @@ class Trial:
                 assert consumer["acquired"] == consumer["delivered"] + consumer["lost"], summary
                 assert consumer["acquired"] == raw["frames"] + raw["lost_in_device"], summary
                 assert 0 <= consumer["lost"] <= raw["lost"], summary
-        assert summary["faults"] or harm not in ("kill", "freeze"), "nobody was told"
+        # With no laser or stage to guard, a supervisor that pauses does no harm.
+        is_harmless = harm not in ("kill", "freeze") or (victims[0] == "supervisor" and not self.guarded)
+        assert summary["faults"] or is_harmless, "nobody was told"
         return summary
 
     def check_recording(self, path, summary, harmed_s):
@@ -149,9 +160,7 @@ class Trial:
                 held[message.topic] += message.payload.shape[0]
                 newest_s = max(newest_s, message.header["time_s"])
             if recording.cut_short:
-                assert newest_s > harmed_s - 1 or recording.start["time_s"] > harmed_s - 1, (
-                    "over 1 s is missing"
-                )
+                assert newest_s > harmed_s - 1 - self.longest_pause_s, "over 1 s is missing"
             else:
                 for device, raw in recording.end["raw"].items():
                     streams = [count for topic, count in held.items() if topic.split("/")[1] == device]

@@ -28,5 +28,7 @@ def load_plugin(group: str, name: str) -> Any:
         try:
             return point.load()
         except ModuleNotFoundError as error:
-            raise RigError(f"{name} needs the Python package {error.name}; install it with pip") from error
+            raise RigError(
+                f"{name} cannot import {error.name}; `scotopic doctor` says what to install"
+            ) from error
     raise RigError(f"{name!r} is not installed; choose from {', '.join(plugin_names(group))}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Annotated, Final
 
@@ -19,7 +20,7 @@ Never put it on a path, an address or a safety limit: those come from the rig fi
 
 def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / Path(PureWindowsPath(path).as_posix()).expanduser()
+    return folder / os.path.expanduser(PureWindowsPath(path).as_posix())  # noqa: PTH111 - pathlib's raises
 
 
 RigPath = Annotated[Path, AfterValidator(_beside_rig_file)]

@@ -12,6 +12,7 @@ import zmq
 from scotopic.client.connection import ClientKey, PortOffset, new_socket
 from scotopic.client.wire import Message, encode, encode_header
 from scotopic.config.errors import ScotopicError
+from scotopic.daemon.fault import Fault
 from scotopic.daemon.hosts.host import Host, Json, Launch
 from scotopic.daemon.latency import Latencies
 from scotopic.daemon.links.feed import Feed
@@ -136,10 +137,14 @@ class GatewayHost(Host):
         """Only a dead supervisor leaves a session open, and subscribers must not wait for it."""
         assert self._outlet
         if self.active and self._last_event:
-            message = "supervisor: the process has gone. Start the daemon again."
+            problem, advice = "its process has gone", "Start the daemon again."
+            message = str(Fault("supervisor", problem, advice))
             shared = {key: self._last_event[key] for key in ("simulated", "final", "unit")}
             shared |= {"session": self._session, "time_s": time.time(), "message": message}
-            fault = {"type": "fault", "part": "supervisor", "fatal": True}
-            end = {"type": "end", "outcome": "fault", "faults": [message], "next_seq": self._outlet.next_seq}
-            for fields in (fault, end):
-                self.do_event(shared | fields | {"seq": self._last_event["seq"] + 1})
+            fault = {"part": "supervisor", "problem": problem, "advice": advice, "fatal": True}
+            self.do_event(shared | fault | {"type": "fault", "seq": self._last_event["seq"] + 1})
+            # The counts went with the supervisor, so the recording gets no end and reads as cut short.
+            self._feed.end()
+            end: Json = {"outcome": "fault", "faults": [message], "next_seq": self._outlet.next_seq}
+            end |= {"duration_s": 0, "cycles": 0, "raw": {}, "results": {}, "recording": None, "safety": {}}
+            self.do_event(shared | end | {"type": "end", "seq": self._last_event["seq"] + 1})

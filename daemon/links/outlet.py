@@ -8,7 +8,10 @@ import zmq
 from scotopic.client.connection import PortOffset, new_socket
 from scotopic.daemon.links.network import Network
 
-_MAX_QUEUED_MESSAGES = 4096
+_MAX_QUEUED_MESSAGES = 256
+# A result's outputs come in one burst, and up to half of a queue may be taken by messages already sent.
+_MESSAGES_PER_TOPIC = 4
+_FIRST_LIMITS = {PortOffset.RAW: _MESSAGES_PER_TOPIC, PortOffset.RESULTS: 32}
 _MAX_SUBSCRIPTION_BYTES = 1024
 _LINGER_MS = 1000
 
@@ -19,9 +22,11 @@ class Outlet:
     ) -> None:
         self.next_seq = dict(next_seq)
         self._queue_bytes = queue_bytes
-        self._largest_bytes: dict[bytes, int] = {}
+        self._largest_bytes = 0
+        self._topics: set[bytes] = set()
         self._prefixes: set[bytes] = set()
         self.socket = new_socket(zmq.XPUB)
+        self.socket.sndhwm = self._limit = _FIRST_LIMITS[offset]
         self.socket.xpub_verbose = True
         self.socket.maxmsgsize = _MAX_SUBSCRIPTION_BYTES
         self.socket.linger = _LINGER_MS
@@ -37,7 +42,8 @@ class Outlet:
         notice = self.socket.recv()
         if notice.startswith(b"\x01"):
             self._prefixes.add(notice[1:])
-            self._limit_queues()
+            # A new connection starts from the limit that the socket was bound with.
+            self.socket.sndhwm = self._limit
         elif notice.startswith(b"\x00"):
             self._prefixes.discard(notice[1:])
 
@@ -45,14 +51,18 @@ class Outlet:
         return topic.encode().startswith(tuple(self._prefixes))
 
     def publish(self, parts: Sequence[Any]) -> None:
-        topic, size_bytes = bytes(parts[0]), sum(map(len, parts))
-        if size_bytes > self._largest_bytes.get(topic, 0):
-            self._largest_bytes[topic] = size_bytes
-            self._limit_queues()
+        if len(parts[2]):
+            self._make_room(bytes(parts[0]), sum(map(len, parts)))
         self.socket.send_multipart(parts, copy=False)
 
-    def _limit_queues(self) -> None:
-        # ZeroMQ counts messages, not bytes, and a new connection starts from the limit it was bound with.
-        # Two of each topic always fit, because a result's outputs are sent in one burst.
-        fitting = self._queue_bytes // max(self._largest_bytes.values(), default=1)
-        self.socket.sndhwm = max(min(fitting, _MAX_QUEUED_MESSAGES), 2 * len(self._largest_bytes), 2)
+    def _make_room(self, topic: bytes, size_bytes: int) -> None:
+        """ZeroMQ counts messages, not bytes, so the limit follows from the sizes that are seen.
+
+        It only ever rises. libzmq hears of progress once every half limit, so a lower limit can leave a
+        connection full for ever.
+        """
+        self._topics.add(topic)
+        self._largest_bytes = max(self._largest_bytes, size_bytes)
+        fitting = min(self._queue_bytes // self._largest_bytes, _MAX_QUEUED_MESSAGES)
+        if (limit := max(fitting, _MESSAGES_PER_TOPIC * len(self._topics))) > self._limit:
+            self.socket.sndhwm = self._limit = limit

@@ -70,7 +70,7 @@ def probe():
 
 @pytest.fixture(scope="module")
 def shared_daemon(toy_rig):
-    with background_daemon(toy_rig, {"daemon.queue_mb": 4, "daemon.subscriber_queue_mb": 4}) as daemon:
+    with background_daemon(toy_rig, {"daemon.queue_mb": 4}) as daemon:
         yield daemon, daemon.client.rig()
 
 

@@ -152,11 +152,11 @@ def test_an_overflowing_queue_is_a_counted_gap(toy, assert_counts_add_up):
     assert_counts_add_up(summary)
 
 
-def test_a_frozen_subscriber_costs_only_itself_and_is_told(toy):
-    toy.client.set({"sequence.frame_words": 5_000})
-    with toy.client.subscribe("raw/") as frozen:
-        session = toy.client.start(cycles=100)
-        assert toy.client.wait()["results"]["total"]["frames"] > 0
+def test_a_frozen_subscriber_costs_only_itself_and_is_told(toy_rig, simulated_bench):
+    client = simulated_bench(toy_rig, {"sequence.frame_words": 5_000, "daemon.subscriber_queue_mb": 4}).client
+    with client.subscribe("raw/") as frozen:
+        session = client.start(cycles=100)
+        assert client.wait()["raw"]["counter"]["lost"] == 0
         arrived = len(list(frozen.session(session)))
     # The daemon held 4 MB for it, and its own queue and the sockets' buffers hold the rest.
     assert arrived < 120
@@ -166,13 +166,21 @@ def test_a_frozen_subscriber_costs_only_itself_and_is_told(toy):
 def test_a_subscriber_that_lost_the_end_event_still_sees_the_session_end(toy):
     toy.client.set({"total.padding_words": 30_000})
     with toy.client.subscribe() as frozen:
-        session = toy.client.start(cycles=400)
+        session = toy.client.start(cycles=650)
         published = toy.client.wait()["results"]["total"]["frames"]
         *results, end = [
             message for message in frozen.session(session) if message.header.get("type") != "start"
         ]
     assert end.header["type"] == "end"
     assert 0 < frozen.missed["result/total/sum"] == published - len(results)
+
+
+def test_a_subscriber_keeps_receiving_when_messages_grow(toy):
+    with toy.client.subscribe("raw/") as subscriber:
+        for frame_words, cycles in ((2, 30), (12_000, 3)):
+            toy.client.set({"sequence.frame_words": frame_words})
+            blocks = list(subscriber.session(toy.client.start(cycles=cycles)))
+            assert len(blocks) == 2 * cycles
 
 
 def test_latest_only_gives_the_newest_and_counts_the_rest(toy):
