@@ -49,9 +49,10 @@ def locate_target(sweep: Sequence[Exposure], pixels: PixelTiming, nearest_ps: fl
         counts, frames = counts + histograms * watched, frames + float(exposure.frames) * watched
     rows, columns = (side // _PATCH for side in FRAME_SHAPE)
     patches = np.reshape(counts, (rows, _PATCH, columns, _PATCH, -1)).sum(axis=(1, 3))
-    # The instrument's window echoes at zero range, and so once in every period and every wrap of the TDC.
+    # The instrument's window echoes at zero range, and so again in every laser period.
     from_window_ps = np.abs((times_ps + span_ps / 2) % period_ps - span_ps / 2)
     allowed = (times_ps >= nearest_ps) & (from_window_ps > min(_WINDOW_ECHO_PS, nearest_ps))
+    # A search that starts near the camera also ends before the TDC wraps the backscatter onto it.
     allowed &= (times_ps < span_ps - _WINDOW_ECHO_PS) | (nearest_ps > span_ps / 2)
     frames = np.maximum(frames, 1.0)
     echoes = strongest_echoes(
