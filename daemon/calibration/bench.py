@@ -1,8 +1,8 @@
 """A daemon on loan to one procedure: its settings go back and its session stops, whatever happens."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, Self
 
 from scotopic.client import Client, Message, NoDaemonError, RefusedError, Subscriber
@@ -18,6 +18,7 @@ Progress = Callable[[float], None]
 """Takes the share done, from 0 to 1."""
 
 _POLL_S = 0.25
+_APPLY_S = 120.0
 # Raw frames have a socket of their own, so the last of them can trail the `end` event.
 _TRAILING_S = 5.0
 
@@ -34,21 +35,32 @@ def describe(client: Client) -> Meta:
     return describe_bench(client.rig(), identities)
 
 
+def apply(client: Client, changes: Mapping[str, Any]) -> None:
+    """Return only once they are in force."""
+    if client.set(changes)["applied"]:
+        return
+    deadline_s = time.monotonic() + _APPLY_S
+    while waiting := [key for key, value in changes.items() if look_up(client.rig(), key) != value]:
+        if time.monotonic() > deadline_s:
+            raise RefusedError(f"the bench did not take {', '.join(waiting)} within {_APPLY_S:g} s")
+        time.sleep(_POLL_S)
+
+
 class Bench:
     def __init__(
         self,
         client: Client,
         store: CalibrationStore,
         *,
-        emit: bool,
-        progress: Progress,
-        cancel: threading.Event,
+        emit: bool = False,
+        progress: Progress = lambda _: None,
+        cancel: threading.Event | None = None,
     ) -> None:
         self._client = client
         self._store = store
         self._emit = emit
         self._progress = progress
-        self._cancel = cancel
+        self._cancel = cancel or threading.Event()
         self._before = client.rig()
         self._changed: set[str] = set()
         self._session: str | None = None
@@ -60,7 +72,7 @@ class Bench:
     def set(self, changes: Mapping[str, Any]) -> None:
         """Change live settings, by full dotted key, until the procedure ends."""
         self._changed.update(changes)
-        self._client.set(changes)
+        apply(self._client, changes)
 
     def stage(self, **scene: Any) -> None:
         """Arrange a simulated scene as the operator of a real bench was asked to."""
@@ -138,12 +150,18 @@ class Bench:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        # A daemon that has gone has locked its laser and forgotten its live settings.
-        with suppress(NoDaemonError):
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
             running = self._client.status()["session"]
             # The id is empty if `start` was interrupted before it answered.
             if running and self._session in ("", running["id"]):
                 self._client.stop()
             if self._changed:
-                self._client.set({key: look_up(self._before, key) for key in sorted(self._changed)})
+                apply(self._client, {key: look_up(self._before, key) for key in sorted(self._changed)})
+        except NoDaemonError:
+            pass  # A daemon that has gone has locked its laser and forgotten its live settings.
+        except RefusedError as refusal:
+            cause = f"{error}; then " if isinstance(error, ScotopicError) else ""
+            raise ScotopicError(
+                f"{cause}the settings could not be put back ({refusal}); restart the daemon"
+            ) from error

@@ -14,7 +14,7 @@ from scotopic.client import Client
 from scotopic.config.errors import InputError, ScotopicError
 from scotopic.config.frames import Meta, Output
 from scotopic.config.plugins import load_plugin, plugin_names
-from scotopic.daemon.calibration.bench import Bench, Progress, describe
+from scotopic.daemon.calibration.bench import Bench, Progress, apply, describe
 from scotopic.daemon.calibration.conditions import look_up, misfit
 from scotopic.daemon.calibration.procedure import Findings, Procedure
 from scotopic.daemon.calibration_store import CalibrationStore
@@ -104,7 +104,7 @@ class Calibrator:
         self.check_ready(name, arm=arm)
         procedure = self.procedures[name]
         values = procedure.parse(parameters)
-        emit, cancel = procedure.needs_emission, cancel or threading.Event()
+        emit = procedure.needs_emission
         with Bench(self._client, self._store, emit=emit, progress=progress, cancel=cancel) as bench:
             return procedure.measure(bench, values)
 
@@ -120,7 +120,7 @@ class Calibrator:
         rig = self._client.rig()
         changes = {key: value for key, value in findings.settings.items() if look_up(rig, key) != value}
         if changes:
-            self._client.set(changes)
+            apply(self._client, changes)
             lines += [f"set {key} = {value}, from {look_up(rig, key)}" for key, value in changes.items()]
         lines += [f"saved {self._store.save(name, entry)}" for name, entry in calibrations.items()]
         return Report(lines, pictures, [_rig_line(key, value) for key, value in changes.items()])

@@ -1,4 +1,4 @@
-"""The photodiode's dark level and settling, from the DAQ's samples."""
+"""The photodiode's dark level, signal range and settling, from the DAQ's samples."""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +14,9 @@ Values = NDArray[np.float64]
 # The marker's bleed through the DAQ's multiplexer is about a fifth of this.
 _MAX_DARK_SIGNAL_V = 0.005
 _LEAST_STEP_OVER_NOISE = 20.0
+_LEAST_PEAK_OVER_NOISE = 10.0
+# Of a 14-bit converter over 20 V.
+_ROUNDING_NOISE_V = 3.5e-4
 _PHASES_PER_SAMPLE = 10
 _SURE_SIGMAS = 4.0
 
@@ -24,6 +27,19 @@ class Pass(NamedTuple):
     photodiode_v: Values
     rises: NDArray[np.intp]
     """The first sample of each marker pulse."""
+    width: int
+    """Samples in the shortest pulse."""
+
+    @property
+    def before_v(self) -> Values:
+        """The last sample before each exposure, with every mirror off."""
+        return self.photodiode_v[self.rises - 1]
+
+    @property
+    def readings_v(self) -> Values:
+        """Means that leave out the edges, but no settling time."""
+        means: Values = self.photodiode_v[self.rises[:, None] + np.arange(1, self.width - 1)].mean(axis=1)
+        return means
 
 
 class StepResponse(NamedTuple):
@@ -36,17 +52,28 @@ class StepResponse(NamedTuple):
     settled_after: float
 
 
-def dark_level(readings_v: Values, between_v: float) -> float:
-    """`between_v` is the level between exposures, when every mirror is off."""
-    level_v = float(readings_v.mean())
-    if abs(level_v - between_v) > _MAX_DARK_SIGNAL_V + _SURE_SIGMAS * readings_v.std() / math.sqrt(
-        readings_v.size
-    ):
+def dark_readings(passes: Sequence[Pass]) -> Values:
+    """One for each exposure, once it is clear that the patterns bring no light."""
+    readings_v = np.concatenate([each.readings_v for each in passes])
+    signal_v = readings_v - np.concatenate([each.before_v for each in passes])
+    if signal_v.mean() > _MAX_DARK_SIGNAL_V + _SURE_SIGMAS * signal_v.std() / math.sqrt(len(signal_v)):
         raise InputError(
-            f"the patterns add {1000 * (level_v - between_v):.1f} mV, so light still reaches the photodiode; "
+            f"the patterns add {1000 * signal_v.mean():.1f} mV, so light still reaches the photodiode; "
             "switch the light source off or block it"
         )
-    return level_v
+    return readings_v
+
+
+def signal_range(passes: Sequence[Pass]) -> tuple[float, float]:
+    """The level between exposures, and the highest sample."""
+    before_v = np.concatenate([each.before_v for each in passes])
+    floor_v, peak_v = float(before_v.mean()), max(float(each.photodiode_v.max()) for each in passes)
+    if peak_v - floor_v < _LEAST_PEAK_OVER_NOISE * max(float(before_v.std()), _ROUNDING_NOISE_V):
+        raise InputError(
+            f"the signal of {1000 * (peak_v - floor_v):.1f} mV is lost in the noise; switch the light on, "
+            "align the photodiode, or turn its gain up"
+        )
+    return floor_v, peak_v
 
 
 def step_response(passes: Sequence[Pass], exposure: float, tolerance: float) -> StepResponse:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from scotopic.config.errors import InputError, RigError
-from scotopic.config.frames import Output, RawBlock
+from scotopic.config.frames import Output
 from scotopic.config.overrides import with_changes
 from scotopic.config.rig import Rig
 from scotopic.config.rig_parser import check_rig, parse_rig
@@ -17,14 +17,11 @@ from scotopic.config.single_pixel.devices import Dlpc900Settings, Usb6001Setting
 from scotopic.config.single_pixel.sequence import MIN_USABLE_SAMPLES
 from scotopic.daemon.calibration import Bench, Findings, Procedure, curve
 from scotopic.drivers.single_pixel.marker import find_pulses
-from scotopic.pipelines.single_pixel.calibrate import Pass, dark_level, step_response
+from scotopic.pipelines.single_pixel.calibrate import Pass, dark_readings, signal_range, step_response
 
 _DARK_NAME = DARK.removeprefix("calibration/")
 _RANGE_NAME = "signal_range_v"
 _SAME_DETECTOR = ("devices.daq.gain_db", "devices.daq.photodiode_input", "identity.daq.serial_number")
-_LEAST_SIGNAL_OVER_NOISE = 20.0
-# Of a 14-bit converter over 20 V.
-_ROUNDING_NOISE_V = 3.5e-4
 # No small multiple of this is a whole sample, so exposures start at every phase of the DAQ's clock.
 _PHASE_STEP_SAMPLES = 0.38
 _EMPTY_TANK = "Switch the light on and take the target out."
@@ -47,16 +44,18 @@ class SettlingParameters(SweepParameters):
     """Exposure, and darkness, while measuring. It must be twice the settling time."""
 
 
-def _accepted(bench: Bench, stream: str, sweeps: int) -> list[RawBlock]:
-    blocks = [block for block in bench.blocks(f"raw/daq/{stream}", sweeps) if not block.meta.get("rejected")]
-    if not blocks:
+def _passes(bench: Bench, sweeps: int) -> list[Pass]:
+    passes = []
+    for block in bench.blocks("raw/daq/samples", sweeps):
+        if block.meta["rejected"]:
+            continue
+        samples = block.dense()[0].astype(np.float64)
+        for photodiode_v, marker_v in np.split(samples, block.meta["batch_starts"][1:], axis=1):
+            rises, falls = find_pulses(marker_v)
+            passes.append(Pass(photodiode_v, rises, int((falls - rises).min())))
+    if not passes:
         raise InputError("no sweep arrived from the daemon; calibrate again")
-    return blocks
-
-
-def _passes(block: RawBlock) -> list[Pass]:
-    batches = np.split(block.dense()[0].astype(np.float64), block.meta["batch_starts"][1:], axis=1)
-    return [Pass(photodiode_v, find_pulses(marker_v)[0]) for photodiode_v, marker_v in batches]
+    return passes
 
 
 def _allows_gain(rig: Rig, gain_db: int) -> bool:
@@ -72,16 +71,8 @@ def _measure_range(bench: Bench, parameters: RangeParameters) -> Findings:
     bench.stage(target="white")
     rig = bench.rig
     daq = rig.device("daq", Usb6001Settings)
-    passes = [each for block in _accepted(bench, "samples", parameters.sweeps) for each in _passes(block)]
-    # Only before a pass has the photodiode surely settled into darkness.
-    before_v = np.concatenate([each.photodiode_v[: each.rises[0] - 1] for each in passes])
-    floor_v, noise_v = float(before_v.mean()), max(float(before_v.std()), _ROUNDING_NOISE_V)
-    peak_v = max(float(each.photodiode_v.max()) for each in passes)
-    if peak_v - floor_v < _LEAST_SIGNAL_OVER_NOISE * noise_v:
-        raise InputError(
-            f"the signal of {1000 * (peak_v - floor_v):.1f} mV is lost in the noise; switch the light on, "
-            "align the photodiode, or turn its gain up"
-        )
+    passes = _passes(bench, parameters.sweeps)
+    floor_v, peak_v = signal_range(passes)
     peaks_v = {
         gain_db: floor_v + (peak_v - floor_v) * 10 ** ((gain_db - daq.gain_db) / 20)
         for gain_db in get_args(Usb6001Settings.model_fields["gain_db"].annotation)
@@ -119,7 +110,7 @@ def _measure_settling(bench: Bench, parameters: SettlingParameters) -> Findings:
             "sequence.settling_us": 0.0,
         }
     )
-    passes = [each for block in _accepted(bench, "samples", parameters.sweeps) for each in _passes(block)]
+    passes = _passes(bench, parameters.sweeps)
     # A short last batch has too few edges to place them within a sample.
     longest = max(len(each.rises) for each in passes)
     step = step_response(
@@ -146,9 +137,8 @@ def _measure_settling(bench: Bench, parameters: SettlingParameters) -> Findings:
 
 def _measure_dark(bench: Bench, parameters: SweepParameters) -> Findings:
     bench.stage(laser_power_mw=0.0)
-    blocks = _accepted(bench, "readings", parameters.sweeps)
-    readings_v = np.concatenate([block.dense() for block in blocks], axis=None, dtype=np.float64)
-    level_v = dark_level(readings_v, float(np.mean([block.meta["dark_v"] for block in blocks])))
+    readings_v = dark_readings(_passes(bench, parameters.sweeps))
+    level_v = float(readings_v.mean())
     return Findings(
         [f"dark level: {1000 * level_v:.2f} mV, with a scatter of {1000 * readings_v.std():.2f} mV"],
         bench.valid_while(_SAME_DETECTOR, {_DARK_NAME: Output(np.array([level_v]), "V")}),

@@ -111,7 +111,8 @@ def _echo(bench: Bench, rig: Rig, parameters: WallParameters) -> tuple[Response,
 def _measure_response(bench: Bench, parameters: WallParameters) -> Findings:
     rig = bench.rig
     response, picture = _echo(bench, rig, parameters)
-    stored = Output(response.samples, meta={"bin_width_ps": rig.device(CAMERA, Pf32Settings).bin_width_ps})
+    bin_width_ps = rig.device(CAMERA, Pf32Settings).bin_width_ps
+    stored = Output(response.samples, meta={"bin_width_ps": bin_width_ps, "fwhm_ps": response.fwhm_ps})
     assumed_ps = sequence_of(rig).pulse_fwhm_ps
     return Findings(
         [f"the response is {response.fwhm_ps:.0f} ps wide at half height; the rig assumes {assumed_ps:g}"],
