@@ -45,7 +45,7 @@ class Snapshot:
 
 
 class DaemonLink:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, on_unwanted: Callable[[], None] = lambda: None) -> None:
         self.client = Client(port)
         self.latest = Latest(self.client)
         self.snapshot: Snapshot | None = None
@@ -53,6 +53,7 @@ class DaemonLink:
         self.problem = ""
         """Why the last question failed, if it did."""
         self._poller = Client(port, timeout_s=_ANSWER_S)
+        self._on_unwanted = on_unwanted
         self._wanted_s = 0.0
         self._hurry = threading.Event()
         self._thread: threading.Thread | None = None
@@ -99,6 +100,7 @@ class DaemonLink:
                 self._hurry.wait(POLL_S)
         finally:
             self.latest.unsubscribe()
+            self._on_unwanted()
 
     def _ask(self) -> Snapshot:
         status, taken_s, before = self._poller.status(), time.monotonic(), self.snapshot

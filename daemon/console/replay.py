@@ -1,4 +1,4 @@
-"""A recording played by a second daemon, which has no devices."""
+"""A recording played by a second daemon, which has no devices. It ends when no page shows it."""
 
 from scotopic.daemon.background import free_port
 from scotopic.daemon.console.child_command import ChildCommand
@@ -10,7 +10,7 @@ class Replay:
     def __init__(self, name: str) -> None:
         path, port = recording_path(name), free_port()
         self.name = name
-        self.link = DaemonLink(port)
+        self.link = DaemonLink(port, on_unwanted=self.stop)
         self._command = ChildCommand("replay", str(path), f"--port={port}", "--tethered")
         self._stopped = False
         self.link.want()
