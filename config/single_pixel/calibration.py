@@ -3,9 +3,9 @@
 from typing import Final
 
 DARK: Final = "calibration/dark_v"
-"""One number in volts: the photodiode's mean reading with every mirror off.
+"""One number in volts: the photodiode's mean reading with the light source off.
 
-It holds the amplifier's offset, ambient light and the light that off mirrors leak. Most pattern sets tell an
+It holds the amplifier's offset, ambient light and the marker's bleed in the DAQ. Most pattern sets tell an
 offset from light by themselves, which a stale calibration cannot spoil. Pipelines use this one for the black
 level of the others, where every mask lights about as many mirrors.
 """

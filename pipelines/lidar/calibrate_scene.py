@@ -29,6 +29,8 @@ _LEAST_CLASS_PIXELS = 8
 class Target(NamedTuple):
     near_ps: float
     far_ps: float
+    searched: str
+    """The ranges at which an echo would have been seen."""
     times_ps: Doubles
     profile: Doubles
     """Photons a frame at each of `times_ps`, over the whole array."""
@@ -59,17 +61,17 @@ def locate_target(sweep: Sequence[Exposure], pixels: PixelTiming, nearest_ps: fl
         patches.reshape(rows * columns, -1), 2 * pulse_sigma_bins(timing), allowed, frames
     )
     found_ps = start_ps + echoes.position_bins[echoes.height > 0] * timing.bin_width_ps
+    ends = np.flatnonzero(np.diff(allowed, prepend=False, append=False)).reshape(-1, 2)
+    spans_m = (start_ps + ends * timing.bin_width_ps) * range_m_per_ps(timing.refractive_index)
+    searched = " and ".join(f"{near_m:.2f} to {far_m:.2f} m" for near_m, far_m in spans_m) or "no range"
     if len(found_ps) < _LEAST_PATCHES:
-        searched_m = np.array([nearest_ps, times_ps[allowed].max(initial=nearest_ps)])
-        searched_m *= range_m_per_ps(timing.refractive_index)
         raise InputError(
-            f"no target was found from {searched_m[0]:.1f} to {searched_m[1]:.1f} m; "
-            "change nearest_m, or raise laser.intensity_percent or duration_s"
+            f"no target was found at {searched}; change nearest_m, lower laser.rate_hz, "
+            "or raise laser.intensity_percent or duration_s"
         )
+    profile = (patches.sum(axis=(0, 1)) / frames)[allowed]
     near_ps, far_ps = np.quantile(found_ps, [0.02, 0.98])
-    return Target(
-        float(near_ps), float(far_ps), times_ps[allowed], (patches.sum(axis=(0, 1)) / frames)[allowed]
-    )
+    return Target(float(near_ps), float(far_ps), searched, times_ps[allowed], profile)
 
 
 def propose_labels(position_bins: Doubles, sigma_bins: float) -> NDArray[np.uint8]:

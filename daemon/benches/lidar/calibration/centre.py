@@ -38,7 +38,10 @@ def _measure(bench: Bench, parameters: CentreParameters) -> Findings:
     pixels, m_per_ps = camera.pixel_timing(timing), range_m_per_ps(timing.refractive_index)
     target = locate_target(sweep, pixels, parameters.nearest_m / m_per_ps)
     return Findings(
-        [f"the target lies from {target.near_ps * m_per_ps:.2f} to {target.far_ps * m_per_ps:.2f} m"],
+        [
+            f"searched {target.searched}",
+            f"the target lies from {target.near_ps * m_per_ps:.2f} to {target.far_ps * m_per_ps:.2f} m",
+        ],
         settings=_centred_on(target, timing, pixels.zero_range_ps, parameters.nearest_m / m_per_ps),
         pictures={"echoes": curve(target.profile, "photons a frame", "range_m", target.times_ps * m_per_ps)},
     )
