@@ -67,7 +67,7 @@ def _convolve(
     for block in range(len(filters)):
         for row in range(rows - 2):
             for column in range(0, columns - 2, _PIXELS):
-                _add_tile(
+                _add_tile(  # type: ignore[call-arg]
                     (source.reshape(-1), filters.reshape(-1), gain, bias, target.reshape(-1)),
                     (
                         (row * columns + column) * inputs,
