@@ -46,9 +46,8 @@ def main() -> None:
         rate_hz = (last - first) / (end_s - start_s)
         print(f"LiDAR view: {rate_hz:.1f} updates/s ({rate_hz / TARGET_HZ:.2f} of {TARGET_HZ})")
         for name, counts in summary["results"].items():
-            print(
-                f"{name}: {counts['frames'] / summary['duration_s']:.1f} results/s, {counts['skipped']} skipped"
-            )
+            made_hz = counts["frames"] / summary["duration_s"]
+            print(f"{name}: {made_hz:.1f} results/s, {counts['skipped']} skipped")
         raw = summary["raw"]["spad"]
         print(f"raw frames: {raw['frames']:,}, {raw['lost']:,} lost; session {summary['outcome']}")
         print(f"console with the page open: {busy:.1%} of a core, {console.memory_info().rss / 1e6:.0f} MB")

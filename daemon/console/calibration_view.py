@@ -32,7 +32,7 @@ class CalibrationView(View):
             return [self._figures]
         caption = "" if self._run.report else "drag to paint"
         painting = Labels(
-            key="labels", title="Labels", caption=caption, span=1.6, labels=labels, backdrop=self._backdrop
+            key="labels", title="Labels", caption=caption, span=2.2, labels=labels, backdrop=self._backdrop
         )
         return [[painting, *self._figures]]
 
@@ -59,7 +59,7 @@ class CalibrationView(View):
                 for label, colour in enumerate(CLASS_COLOURS)
             ]
         choose(self._class)
-        brush = ui.toggle(_BRUSHES, value=self._radius_px).props("unelevated no-caps dense")
+        brush = ui.toggle(_BRUSHES, value=self._radius_px).props("unelevated no-caps")
         brush.on_value_change(lambda event: setattr(self, "_radius_px", event.value))
         button("As proposed", restore)
 

@@ -25,10 +25,10 @@ def replay_page(console: Console) -> None:
         ui.label("Nothing is being replayed. Choose a recording under Sessions.").classes("empty")
         return
 
-    def again() -> None:
+    async def again() -> None:
         with showing_refusals():
             console.start_replay(replay.name)
-            ui.context.client.sub_pages_router.refresh()
+            await ui.context.client.sub_pages_router.refresh()
 
     with box("replay-bar"):
         ui.label("REPLAY").classes("mark")
@@ -85,12 +85,14 @@ class _Pictures:
 
         with box("toolbar"):
             if self._with_settings:
-                button("Settings", lambda: self._settings and self._settings.toggle()).props("icon=tune")
+                opener = button("Settings").props("icon=tune")
             if len(view.choices()) > 1:
                 chooser = ui.toggle(view.choices(), value=view.pipeline, on_change=lambda e: choose(e.value))
                 chooser.props("unelevated no-caps")
             view.build_controls()
             self._warning = ui.label().classes("warning").props("role=alert")
             self._age = ui.label().classes("age")
-        self._settings = SettingsPanel(self._link) if self._with_settings else None
+        if self._with_settings:
+            self._settings = SettingsPanel(self._link)
+            opener.on_click(self._settings.toggle)
         figure_area(view)

@@ -95,9 +95,11 @@ def _doing(status: Json | None) -> tuple[str, Tone]:
     if status is None:
         return "", "plain"
     if session := status["session"]:
-        if session["activity"] and not status["waiting_for"]:
-            share = "" if session["progress"] is None else f", {session['progress']:.0%}"
-            return session["activity"] + share, "plain"
+        if session["progress"] is not None:
+            return f"{session['activity']}, {session['progress']:.0%}", "plain"
+        if status["state"] == "running":
+            # The steps with no progress change many times a second.
+            return "acquiring", "plain"
     elif status["fault"]:
         return status["fault"], "bad"
     return (f"preparing {', '.join(status['waiting_for'])}" if status["waiting_for"] else ""), "plain"

@@ -39,7 +39,8 @@ class Painter:
     def paint(self, rows: Rows, sizes: Mapping[str, Size]) -> bytes | None:
         """None if the page shows all of this already."""
         layout = [[(figure.key, figure.span) for figure in row] for row in rows]
-        changed, sent = {}, {}
+        changed: dict[str, object] = {}
+        sent: dict[str, tuple[object, Figure]] = {}
         for figure in (figure for row in rows for figure in row):
             size = sizes.get(figure.key, _SIZE_BEFORE_LAYOUT)
             state = _fingerprint(figure), size, self._limits.get(getattr(figure, "scale_of", None) or "")

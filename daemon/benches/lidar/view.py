@@ -91,9 +91,10 @@ class LidarView(View):
         if self._traced != newest.header["session"]:
             self._traced = newest.header["session"]
             self._rates.clear()
-        if not self._rates or time_s > self._rates[-1][0]:
+        # A window that was all settling time has no frames, and its zero is no measurement.
+        if not self._rates or (time_s > self._rates[-1][0] and newest.header["frames"]):
             self._rates.append((time_s, rate_mhz))
-        while self._rates[0][0] < time_s - _TRACE_S:
+        while len(self._rates) > 1 and self._rates[0][0] < time_s - _TRACE_S:
             self._rates.popleft()
         times_s, rates_mhz = np.array([(time_s - _TRACE_S, np.nan), *self._rates]).T
         return Plot(
@@ -104,5 +105,5 @@ class LidarView(View):
             line=Line(rates_mhz, times_s - time_s),
             x_label="time (s)",
             y_label="M/s",
-            headline=f"{rate_mhz:#.3g} M/s",
+            headline=f"{rates_mhz[-1]:#.3g} M/s",
         )

@@ -27,15 +27,15 @@ export function drawPlot(context, width, height, { x, y, limits, x_label, y_labe
   label(context, x_label, (left + right) / 2, bottom + 30);
   label(context, y_label, 4, top - 14, "left");
 
+  if (band) {
+    Object.assign(context, { strokeStyle: MARKER, lineWidth: 1 });
+    context.strokeRect(across(band[0]), top, across(band[1]) - across(band[0]), bottom - top);
+  }
   context.beginPath();
   y.forEach((value, i) => context[Number.isFinite(y[i - 1]) ? "lineTo" : "moveTo"](across(x[i]), up(value)));
   // Thick strokes of dense, jagged lines are slow to draw.
   Object.assign(context, { strokeStyle: ACCENT, lineWidth: y.length < 300 ? 2 : 1, lineJoin: "bevel" });
   context.stroke();
-  if (band) {
-    Object.assign(context, { strokeStyle: MARKER, lineWidth: 1 });
-    context.strokeRect(across(band[0]), top, across(band[1]) - across(band[0]), bottom - top);
-  }
   if (headline) {
     context.font = "600 32px system-ui, sans-serif";
     label(context, headline, right, 22, "right", "#dfe5ea");
