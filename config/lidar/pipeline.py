@@ -1,9 +1,15 @@
 """Settings of the LiDAR pipeline."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from scotopic.config.errors import RigError
+from scotopic.config.lidar.devices import Pf32Settings
+from scotopic.config.lidar.sequence import LidarSequenceSettings
+from scotopic.config.lidar.timing import CAMERA
+from scotopic.config.rig import Rig
 from scotopic.config.settings import LIVE, PipelineSettings, RigPath
 
 Method = Literal["pooled-likelihood", "xcorr", "sum-xcorr", "knn-xcorr", "manipop", "knn-manipop"]
@@ -43,3 +49,12 @@ class LidarPipelineSettings(PipelineSettings):
         if self.knn_labels and not self.knn_reference:
             raise ValueError("knn_labels needs knn_reference, the capture that it labels")
         return self
+
+    def check_rig(self, rig: Rig) -> None:
+        key = next(key for key, table in rig.tables() if table is self)
+        if not isinstance(rig.sequence, LidarSequenceSettings):
+            raise RigError(f'{key}.pipeline: "lidar" needs bench = "lidar"; use "{rig.bench}"')
+        gate_ps = 1000 * (rig.sequence.gate_stop_ns - rig.sequence.gate_start_ns)
+        bins = math.ceil(gate_ps / rig.device(CAMERA, Pf32Settings).bin_width_ps)
+        if self.gate_bins and self.gate_bins[0] >= bins:
+            raise RigError(f"{key}.gate_bins: the sequence's gate has only {bins} bins; start before that")

@@ -16,6 +16,10 @@ _SLOPE_SIGMAS = 3.0
 # Agreement wears away the outline of a faint object. A small reward for each of its pixels makes up for that.
 _REWARD_PER_PHOTON = 0.06
 _MAX_REWARD = 0.1
+_LATER_DISCOUNT = 0.8
+_STRAY_EVIDENCE = 15.0
+_LATER_LEAD = 3.0
+_RULED_OUT = -2.5
 _SWEEPS = 8
 _SETTLED = 0.02
 
@@ -27,7 +31,7 @@ def beliefs(found: Candidates, shape: tuple[int, int], sigma_bins: float) -> Dou
     messages = np.ones((pixel_count, len(_NEIGHBOURS), slots + 1), np.float32)
     stale = np.ones(pixel_count, np.bool_)
     _propagate(found, *shape, sigma_bins, np.zeros_like(result), messages, stale, np.zeros(slots + 1), result)
-    return result
+    return np.minimum(result, 1)
 
 
 @kernel
@@ -45,11 +49,12 @@ def _propagate(
     for pixel in range(rows * columns):
         top = 0.0
         for slot in range(found.counts[pixel]):
-            top = max(top, found.scores[pixel, slot])
+            odds[pixel, slot + 1] = _discounted_score(found, pixel, slot, sigma_bins)
+            top = max(top, odds[pixel, slot + 1])
         odds[pixel, 0] = np.exp(-top)
         for slot in range(found.counts[pixel]):
             reward = min(_REWARD_PER_PHOTON * found.photons[pixel, slot], _MAX_REWARD)
-            odds[pixel, slot + 1] = np.exp(found.scores[pixel, slot] + reward - top)
+            odds[pixel, slot + 1] = np.exp(odds[pixel, slot + 1] + reward - top)
     for sweep in range(_SWEEPS):
         for step in range(rows * columns):
             row, column = divmod(step, columns)
@@ -69,6 +74,22 @@ def _propagate(
                     stale[other] |= change > _SETTLED
     for pixel in range(rows * columns):
         _update(found, pixel, odds, messages, result)
+
+
+@subroutine
+def _discounted_score(found: Candidates, pixel: int, slot: int, sigma_bins: float) -> float:
+    """Light that bounced twice or passed an object's rim comes late, so the first return is favoured."""
+    score, earlier, later = found.scores[pixel, slot], 0.0, -np.inf
+    for other in range(found.counts[pixel]):
+        gap = (found.positions[pixel, other] - found.positions[pixel, slot]) / sigma_bins
+        # Evidence from a shadow is shared by every depth before it, and is no sign of a return.
+        if gap < -_SLOPE_SIGMAS and found.passing[pixel, other] == 1:
+            earlier = max(earlier, found.scores[pixel, other])
+        if gap > _SLOPE_SIGMAS and found.passing[pixel, slot] == 1:
+            later = max(later, min(found.scores[pixel, other], _STRAY_EVIDENCE))
+    if score > _RULED_OUT:  # A few late photons do not disprove a surface too dim to have sent any.
+        score = max(score, later - _LATER_LEAD)
+    return float(score - _LATER_DISCOUNT * min(earlier, max(score, 0.0)))
 
 
 @subroutine

@@ -75,7 +75,7 @@ def fit_background(histograms: Histograms, pulse: Pulse, hot_counts: Doubles, ec
 def _block_numbers(histograms: Histograms) -> Integers:
     most = int(np.clip(np.sqrt(_MAX_BLOCK_VALUES / histograms.bin_count), 1, 8))
     down, across = (np.arange(side) * min(most, -(-side // _BLOCK_SIDE)) // side for side in histograms.shape)
-    return np.add.outer(down * (across[-1] + 1), across).reshape(-1).astype(np.int64)
+    return np.asarray(np.add.outer(down * (across[-1] + 1), across), np.int64).reshape(-1)
 
 
 @kernel

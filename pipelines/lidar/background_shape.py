@@ -9,6 +9,7 @@ from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats
 COMB_PERIOD = 8
 _SHAPE_PRIOR_COUNTS = 60.0
 _LEAST_ERROR = 0.03
+_MIN_SEEN_SHARE = 0.01
 _MAX_TOOTH_WIDTH = 3.0
 
 
@@ -30,18 +31,19 @@ def without_comb_teeth(histograms: Histograms) -> tuple[Histograms, Doubles]:
 
 
 def fit_shape(counts: Floats, block_exposure: Floats, sigma_bins: float) -> tuple[Doubles, float]:
-    """The shape, adding up to 1, and its relative error. The arrays give photons and pixels by (block, bin)."""
+    """The shape, adding up to 1, and its relative error, from photons and pixels by (block, bin)."""
     comb = _comb(counts.sum(axis=0), block_exposure.sum(axis=0))
     exposure = block_exposure * comb
     # An echo that is too faint to show in any block may still show in their sum.
-    echoes = _shared_echoes(*(np.vstack([rows, rows.sum(axis=0)]) for rows in (counts, exposure)), sigma_bins)
+    all_counts, all_exposure = (np.vstack([rows, rows.sum(axis=0)]) for rows in (counts, exposure))
+    echoes = _shared_echoes(all_counts, all_exposure, sigma_bins)
     kept = ~(echoes[:-1] | echoes[-1])
     counts, exposure = counts * kept, exposure * kept
     # A block that lost bins must not change the shape by being brighter or dimmer than the others.
     rough = counts.sum(axis=0) / (exposure.sum(axis=0) + 1e-3)
     brightness = (counts.sum(axis=1) + 1) / (exposure @ rough + 1)
     summed = np.stack([counts.sum(axis=0), brightness @ exposure])
-    # Each narrower average leans on the wider one until it has photons enough, which also bridges gaps.
+    # Each narrower average leans on the wider one until it has photons enough.
     rate = np.full(len(comb), (summed[0].sum() + 1) / (summed[1].sum() + 1))
     reaches = [max(1, round(0.7 * sigma_bins))]
     while reaches[-1] * 6 < len(comb):
@@ -49,6 +51,8 @@ def fit_shape(counts: Floats, block_exposure: Floats, sigma_bins: float) -> tupl
     for reach in reversed(reaches):
         photons, pixels = box_sums(summed, reach)
         rate = (photons + _SHAPE_PRIOR_COUNTS) / (pixels + _SHAPE_PRIOR_COUNTS / rate)
+    seen = np.flatnonzero(summed[1] / comb >= _MIN_SEEN_SHARE * (summed[1] / comb).max())
+    rate = np.exp(np.interp(np.arange(len(rate)), seen, np.log(rate[seen])))
     return rate * comb / (rate @ comb), _roughness(counts, exposure)
 
 

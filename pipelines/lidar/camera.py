@@ -9,10 +9,10 @@ from scotopic.config.frames import Output
 from scotopic.config.lidar import calibration as names
 from scotopic.config.lidar.timing import FRAME_SHAPE, FrameTiming
 from scotopic.pipelines.lidar.alignment import PixelTiming
+from scotopic.pipelines.lidar.box_sums import neighbourhood_sums
 from scotopic.pipelines.lidar.histograms import Histograms
 from scotopic.pipelines.lidar.hot_pixels import hot_pixel_counts
 from scotopic.pipelines.lidar.kernel import Doubles, Floats
-from scotopic.pipelines.lidar.box_sums import neighbourhood_sums
 from scotopic.pipelines.lidar.pulse import Pulse, gaussian_pulse, measured_pulse
 from scotopic.pipelines.lidar.self_timing import SelfTiming
 

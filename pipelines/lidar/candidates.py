@@ -167,7 +167,7 @@ def _offer(
     proposal: tuple[float, float, float, float],
     sigma_bins: float,
 ) -> None:
-    """Each pixel keeps the proposal if it outranks one of the same surface, or finds a free or weaker slot."""
+    """A pixel keeps it if it outranks a proposal of the same surface, or finds a free or weaker slot."""
     top, bottom, left, right = area
     position, photons, passing, rank = proposal
     for row in range(top, bottom):

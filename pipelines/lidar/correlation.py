@@ -50,7 +50,7 @@ def correlate(histograms: Histograms, pulse: Pulse, member_count: int, work: Cor
     work.spans[0, 0], work.spans[0, 1] = 0, bin_count
     if histograms.is_full or 2 * cost > bin_count * tap_count:
         for pixel in members:
-            add_counts(histograms, pixel, np.int64(0), bin_count, work.summed[pulse.centre :])
+            add_counts(histograms, pixel, work.spans[0, 0], bin_count, work.summed[pulse.centre :])
         _filter(work.summed, work.taps, work.scores)
         clear(work.summed)
         return 1

@@ -10,7 +10,7 @@ from scotopic.pipelines.lidar.pulse import Pulse
 
 _PEAK_OVER_TRAIL = 2.6
 _CELL_SIGMAS = 3.0
-_CLEAR_WATER_SHARE = 0.05
+_CLEAR_WATER_SHARE = 0.04
 _CLEAR_SHADOW = 0.6
 _OUTSIDE_SHARE = 0.55
 _HOPELESS_SHARE = 0.3

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scotopic.config.errors import InputError
 from scotopic.pipelines.lidar.kernel import Floats, Integers, subroutine, total
 
-MAX_PIXELS = 1 << 22
+MAX_PIXELS = 1 << 20
 MAX_BINS = 1 << 31
 MAX_COUNT = 1e15
 _FULL_ABOVE_OCCUPANCY = 0.08

@@ -31,12 +31,12 @@ def kernel(function: _Function) -> _Function:
 
 def subroutine(function: _Function) -> _Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return cast(_Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(_Function, njit(**(_OPTIONS | {"no_cpython_wrapper": True}))(function))
 
 
 @subroutine
 def first_maximum(values: Floats) -> int:
-    """`argmax` of values that are not negative. As integers they keep their order, and the loops vectorise."""
+    """`argmax` of values from 0 up. Read as integers they keep their order, and the loops vectorise."""
     bits = values.view(np.int32)
     top = np.int32(0)
     for index in range(len(bits)):

@@ -145,7 +145,10 @@ def _own_samples(
     pixels = grid[usable[grid]]
     one_class = np.zeros(histograms.pixel_count, np.uint8)
     position, _, confidence = strongest_peaks(histograms, pulse, usable, one_class, pixels)
-    sure = confidence > 0.5
+    own_position, _, own_confidence = strongest_peaks(histograms, pulse, usable, None, pixels)
+    # A sum blurs edges, so a pixel that is sure of its own peak keeps it.
+    position = np.where(own_confidence > 0.99, own_position, position)
+    sure = np.maximum(confidence, own_confidence * (own_confidence > 0.99)) > 0.5
     cells, cell_of, sizes = np.unique(
         position[sure] // (_CLASS_CELL_SIGMAS * pulse.sigma_bins), return_inverse=True, return_counts=True
     )
@@ -171,6 +174,6 @@ def _label_from_neighbours(labels: NDArray[np.uint8], usable: Flags) -> None:
             for y, x in np.ndindex(near.shape):
                 votes = 0
                 for other in np.ndindex(near.shape):
-                    votes += counted[y, x] and counted[other] and near[other] == near[y, x]
+                    votes += bool(counted[y, x] and counted[other] and near[other] == near[y, x])
                 if votes > most:
                     most, labels[row, column] = votes, near[y, x]

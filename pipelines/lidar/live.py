@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from scotopic.config.errors import InputError, RigError
+from scotopic.config.errors import InputError
 from scotopic.config.frames import Output, PhotonList, RawBlock, Result
 from scotopic.config.lidar import calibration
 from scotopic.config.lidar.devices import Pf32Settings
@@ -35,8 +35,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         super().__init__(settings, rig)
         self._window = SlidingWindow()
         self._unpublished = Tally()
-        if not isinstance(rig.sequence, LidarSequenceSettings):
-            raise RigError(f'the pipeline "lidar" needs bench = "lidar", not "{rig.bench}"')
+        assert isinstance(rig.sequence, LidarSequenceSettings)
         camera = rig.device(CAMERA, Pf32Settings)
         self._planned = camera.frame_time_us, rig.sequence.frames_per_cycle
         self._maker = ResultMaker(settings, rig.sequence, camera.bin_width_ps)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scotopic.config.errors import InputError
 from scotopic.config.lidar.pipeline import DEFAULT_METHOD, Method
 from scotopic.pipelines.lidar import knn
+from scotopic.pipelines.lidar.accumulation import sum_neighbours
 from scotopic.pipelines.lidar.background_shape import without_comb_teeth
 from scotopic.pipelines.lidar.histograms import Histograms, full_histograms
 from scotopic.pipelines.lidar.hot_pixels import hot_pixel_counts
 from scotopic.pipelines.lidar.kernel import Doubles
-from scotopic.pipelines.lidar.accumulation import sum_neighbours
 from scotopic.pipelines.lidar.manipop import manipop
 from scotopic.pipelines.lidar.matched_filter import strongest_peaks
 from scotopic.pipelines.lidar.pooled import pooled_likelihood

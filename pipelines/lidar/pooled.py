@@ -10,7 +10,7 @@ from scotopic.pipelines.lidar.candidates import Candidates, search_windows
 from scotopic.pipelines.lidar.echoes import Echoes, weigh
 from scotopic.pipelines.lidar.halo import halo_photons
 from scotopic.pipelines.lidar.histograms import Histograms
-from scotopic.pipelines.lidar.kernel import Doubles
+from scotopic.pipelines.lidar.kernel import Doubles, Flags
 from scotopic.pipelines.lidar.matched_filter import strongest_peaks
 from scotopic.pipelines.lidar.patches import Choice, propose_from_neighbours, refine
 from scotopic.pipelines.lidar.pile_up import without_pile_up
@@ -51,9 +51,13 @@ def pooled_likelihood(
             choice = _choose(found, echoes, histograms.shape, pulse, layers)
             if layer == turn == 0:
                 background = fit_background(histograms, pulse, hot_counts, choice.positions.reshape(-1))
+            if turn:
+                choice = _without_chance_regions(choice, sigma, histograms.bin_count)
             if turn + 1 < _ROUNDS:
                 found = propose_from_neighbours(choice, sigma, slots)
-        choice = _without_doubtful(choice, sigma, histograms.bin_count)
+        choice = _without(
+            choice, barely_covered(choice.positions, choice.own_photons, choice.proposed_photons, sigma)
+        )
         if armed_pulses is not None:
             choice = _measure_again(without_pile_up(histograms, armed_pulses), pulse, hot_counts, choice)
         layers.append(choice)
@@ -83,21 +87,21 @@ def _choose(
     )
 
 
-def _without_doubtful(choice: Choice, sigma_bins: float, bin_count: int) -> Choice:
+def _without_chance_regions(choice: Choice, sigma_bins: float, bin_count: int) -> Choice:
     # Noise alone gives some region this much evidence, given all the places and depths where it could.
     chance = np.log(choice.positions.size * (bin_count / sigma_bins + 1))
     doubt = np.exp(np.minimum(chance - region_evidence(choice.positions, choice.evidence, sigma_bins), 1))
-    kept = (doubt < 1) & ~barely_covered(
-        choice.positions, choice.own_photons, choice.proposed_photons, sigma_bins
-    )
+    return _without(choice._replace(belief=choice.belief / (1 + doubt)), doubt >= 1)
+
+
+def _without(choice: Choice, dropped: Flags) -> Choice:
     return choice._replace(
-        positions=np.where(kept, choice.positions, np.nan),
-        belief=np.where(kept, choice.belief / (1 + doubt), 0),
+        positions=np.where(dropped, np.nan, choice.positions), belief=choice.belief * ~dropped
     )
 
 
 def _measure_again(corrected: Histograms, pulse: Pulse, hot_counts: Doubles, choice: Choice) -> Choice:
-    """Corrected counts no longer scatter as Poisson's do, so they place surfaces but do not decide on them."""
+    """Corrected counts are no longer Poisson, so they place surfaces but do not decide on them."""
     positions = choice.positions.reshape(-1)
     background = fit_background(corrected, pulse, hot_counts, positions)
     fields = (field.reshape(-1, 1).copy() for field in choice[: len(Candidates._fields) - 1])

@@ -7,8 +7,9 @@ import pytest
 from scipy.stats import gamma, norm
 
 from scotopic.pipelines.lidar.histograms import full_histograms
-from scotopic.pipelines.lidar.manipop.moves import MOVES, new_scratch, sweep
+from scotopic.pipelines.lidar.manipop.moves import MOVES
 from scotopic.pipelines.lidar.manipop.posterior import MAX_POINTS, Model, new_points
+from scotopic.pipelines.lidar.manipop.sampler import new_scratch, sweep
 from scotopic.pipelines.lidar.pulse import gaussian_pulse
 
 PULSE = gaussian_pulse(2.0)

@@ -64,9 +64,8 @@ def draw_comparison(
             false = f"{score.invented:.0%} of open water invented"
             panel.set(xticks=[], yticks=[], xlabel=f"{found}\n{false}")
             panel.xaxis.label.set_color(_INK)
-            lines.append(
-                f"{method}: {found}, median error {score.median_error:.1f} mm, RMSE {score.rmse:.0f} mm, {false}"
-            )
+            sizes = f"median error {score.median_error:.1f} mm, RMSE {score.rmse:.0f} mm"
+            lines.append(f"{method}: {found}, {sizes}, {false}")
         figure.colorbar(depth_image, ax=top, label="range, m", pad=0.01, shrink=0.95, extend="both")
         figure.colorbar(error_image, ax=bottom, label="error, mm", pad=0.01, shrink=0.95, extend="max")
         figure.savefig(path, dpi=110)

@@ -118,9 +118,7 @@ def _from_file(
     if not bin_width_ps:
         raise InputError("--bin-width-ps is needed: the width of a bin, or of a tick of the photon times")
     fwhm_bins = options.pulse_fwhm_ps / bin_width_ps
-    if fwhm_bins > MAX_PULSE_BINS or (
-        capture.histograms.is_full and fwhm_bins > capture.histograms.bin_count
-    ):
+    if fwhm_bins > min(MAX_PULSE_BINS, max(capture.histograms.bin_count, 100)):
         raise InputError(
             f"the pulse is {fwhm_bins:.0f} bins wide, more than the data; give both widths in ps"
         )
@@ -155,4 +153,5 @@ def _summary(outputs: Mapping[str, Output]) -> str:
     depth_m = outputs["depth_m"].data
     found = depth_m[np.isfinite(depth_m)]
     median = f", median depth {np.median(found):.3f} m" if len(found) else ""
-    return f"{depth_m.shape[0]} x {depth_m.shape[1]} pixels, a surface in {len(found) / depth_m.size:.1%}{median}"
+    rows, columns = depth_m.shape
+    return f"{rows} x {columns} pixels, a surface in {len(found) / depth_m.size:.1%}{median}"

@@ -1,4 +1,4 @@
-"""A re-implementation of ManiPoP (Tachella et al., SIAM J. Imaging Sci. 12, 2019): a reversible-jump sampler."""
+"""A re-implementation of the ManiPoP sampler of Tachella et al. (2019)."""
 
 from scotopic.pipelines.lidar.manipop.scales import manipop
 

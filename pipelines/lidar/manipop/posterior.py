@@ -21,7 +21,7 @@ class Model(NamedTuple):
     """How many pixels were added up in each. Zero leaves one to the priors."""
     pulse: Pulse
     reach: int
-    """Points in adjacent pixels are neighbours within this many bins. In one pixel they lie over twice as far."""
+    """Points in adjacent pixels are neighbours within this many bins. Those of one pixel keep twice that."""
     log_rate: float
     """Of points for each pixel and bin, before the interactions."""
     log_gamma: float
@@ -112,7 +112,7 @@ def log_point_prior(
 ) -> float:
     """What a point adds to the log prior. Those of its own pixel are too far away to matter.
 
-    `cover` is (2, 3, 3) work space: how much of each column of its box is covered from the front and the back.
+    `cover` is (2, 3, 3) work space: how far each column of its box is covered from the front and the back.
     """
     rows, columns = model.histograms.rows, model.histograms.columns
     row, column = divmod(pixel, columns)

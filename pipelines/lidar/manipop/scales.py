@@ -8,8 +8,8 @@ from scotopic.pipelines.lidar.accumulation import sum_blocks
 from scotopic.pipelines.lidar.box_sums import neighbourhood_sums
 from scotopic.pipelines.lidar.histograms import Histograms
 from scotopic.pipelines.lidar.kernel import Doubles
-from scotopic.pipelines.lidar.manipop.moves import climb, new_scratch, sweep
 from scotopic.pipelines.lidar.manipop.posterior import MAX_POINTS, Model, Points, new_points
+from scotopic.pipelines.lidar.manipop.sampler import climb, new_scratch, sweep
 from scotopic.pipelines.lidar.matched_filter import strongest_peaks
 from scotopic.pipelines.lidar.pulse import Pulse
 
@@ -32,7 +32,9 @@ def manipop(
     blocks, block_exposure, block_of = sum_blocks(histograms, exposure)
     coarse = _starting_points(blocks, block_exposure, pulse)
     _sample(_model(blocks, block_exposure, pulse, _COARSE), coarse, lambda share: progress(0.15 * share))
-    points = new_points(*(field[block_of] for field in coarse[:4]))
+    points = new_points(
+        coarse.counts[block_of], coarse.bins[block_of], coarse.marks[block_of], coarse.backgrounds[block_of]
+    )
     _sample(_model(histograms, exposure, pulse, _FINE), points, lambda share: progress(0.15 + 0.85 * share))
 
     photons = np.where(np.arange(MAX_POINTS) < points.counts[:, None], np.exp(points.marks), 0)

@@ -1,0 +1,184 @@
+"""Windows, losses, calibrations and outputs of the live pipeline."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from scotopic.config.errors import InputError, RigError
+from scotopic.config.frames import Output, PhotonList, RawBlock
+from scotopic.config.lidar.pipeline import LidarPipelineSettings
+from scotopic.config.lidar.timing import FrameTiming, range_m_per_ps
+from scotopic.config.rig_file import load_rig
+from scotopic.pipelines.lidar import count_codes, new_code_counts
+from scotopic.pipelines.lidar.live import LidarPipeline
+from scotopic.pipelines.lidar.scoring import score_depth
+from scotopic.testing import local_bench
+
+FRAMES = 100
+TIMING = FrameTiming(
+    mode="tcspc", frame_time_us=1000, bin_width_ps=55, laser_period_ps=50_000, sync_divider=1,
+    delay_ps=13_000, sync_offset_ps=18_000, gate_start_ps=9000, gate_stop_ps=30_000, refractive_index=1.333,
+    pulse_fwhm_ps=180, intensity_percent=50, emitting=True,
+)  # fmt: skip
+
+
+def pipeline_with(**settings):
+    return LidarPipeline(
+        LidarPipelineSettings(pipeline="lidar", **{"method": "xcorr", **settings}), load_rig("sim-lidar")
+    )
+
+
+def block(cycle, code=300, *, ends_cycle=True, **timing):
+    frames = np.zeros((FRAMES, 32, 32), np.uint16)
+    frames[::4] = code
+    frames.flags.writeable = False
+    meta = TIMING.model_copy(update=timing).to_meta()
+    return RawBlock("spad", "frames", frames, cycle * FRAMES, 0.0, "code", cycle, ends_cycle, meta=meta)
+
+
+def results(pipeline, blocks):
+    return [pipeline.reconstruct() for each in blocks if pipeline.accumulate(each)]
+
+
+def depth_m(code, timing=TIMING):
+    return pytest.approx(float(timing.time_of_flight_ps(code)) * range_m_per_ps(1.333), abs=0.001)
+
+
+@pytest.mark.parametrize("pixels", [1024, 70])
+def test_frames_and_photon_lists_are_counted_alike(pixels):
+    rng = np.random.default_rng(0)
+    frames = (rng.integers(1, 1100, (50, pixels)) * (rng.random((50, pixels)) < 0.3)).astype(np.uint16)
+    frame, pixel = np.nonzero(frames)
+    expected = new_code_counts(pixels)
+    np.add.at(expected, (pixel, np.minimum(frames[frame, pixel], 1024)), 1)
+    events = (pixel << 16 | frames[frame, pixel]).astype(np.uint32)
+    for data in (frames, PhotonList((pixels,), np.bincount(frame).cumsum().astype(np.uint32), events)):
+        counts = new_code_counts(pixels)
+        count_codes(data, counts)
+        assert np.array_equal(counts, expected)
+
+
+def test_the_window_slides_by_cycle_over_lost_blocks_and_lost_cycle_ends():
+    blocks = [block(0), block(1), block(2, ends_cycle=False), block(3), block(6, 200)]
+    made = results(pipeline_with(window_cycles=3), blocks)
+    assert [(r.first_frame, r.stop_frame, r.meta["frames"]) for r in made] == [
+        (0, 100, 100), (0, 200, 200), (100, 400, 300), (600, 700, 100)
+    ]  # fmt: skip
+    assert made[2].outputs["depth_m"].data == depth_m(300)
+    assert made[3].outputs["depth_m"].data == depth_m(200)
+    assert made[2].outputs["histogram"].data.sum() == pytest.approx(75 * 1024)
+    assert (made[2].meta["firing_share"], made[2].meta["count_rate_hz"]) == pytest.approx((0.25, 256_000))
+
+
+def test_a_timing_change_restarts_the_window_and_settling_frames_are_left_out():
+    later = {"delay_ps": 15_000}
+    blocks = [
+        block(0),
+        block(1, 111, settling=True, **later),
+        block(2, **later),
+        block(3, refractive_index=1.0, **later),
+    ]
+    _, settling, after, in_air = results(pipeline_with(window_cycles=5), blocks)
+    assert np.isnan(settling.outputs["depth_m"].data).all()
+    assert (after.first_frame, after.meta["frames"], in_air.meta["frames"]) == (200, 100, 200)
+    assert after.outputs["depth_m"].data == depth_m(300, TIMING.model_copy(update=later))
+    assert in_air.outputs["depth_m"].data == pytest.approx(1.333 * after.outputs["depth_m"].data)
+
+
+def test_pixel_histograms_hold_every_frame_once_even_across_a_change():
+    blocks = [block(cycle, delay_ps=13_000 if cycle < 4 else 14_000) for cycle in range(9)]
+    made = results(pipeline_with(pixel_histograms_s=0.3), blocks)
+    cubes = [result.outputs["pixel_histograms"] for result in made if "pixel_histograms" in result.outputs]
+    assert [(c.meta["first_frame"], c.meta["stop_frame"]) for c in cubes] == [
+        (0, 300),
+        (300, 400),
+        (400, 600),
+        (600, 900),
+    ]
+    assert sum(cube.data.sum() for cube in cubes) == pytest.approx(9 * 25 * 1024)
+    assert not any(
+        "pixel_histograms" in r.outputs for r in results(pipeline_with(pixel_histograms_s=0), blocks)
+    )
+
+
+def test_changed_settings_redo_the_last_result():
+    pipeline = pipeline_with(window_cycles=3)
+    results(pipeline, [block(0), block(1), block(2, 200)])
+    assert pipeline.configure(
+        pipeline.settings.model_copy(update={"gate_bins": (150, 300), "method": "knn-xcorr"})
+    )
+    outputs = pipeline.reconstruct().outputs
+    assert outputs["depth_m"].data == depth_m(200)
+    assert "labels" in outputs
+
+
+def test_a_gate_outside_the_sequences_is_refused():
+    with pytest.raises(RigError, match=r"pipelines\.knn\.gate_bins"):
+        load_rig("sim-lidar", {"pipelines.knn.gate_bins": [900, 1000]})
+
+
+def test_calibrations_shift_and_mask_pixels():
+    pipeline = pipeline_with()
+    skew, width, hot, dark = (
+        np.zeros((32, 32)),
+        np.full((32, 32), 55.0),
+        np.zeros((32, 32), bool),
+        np.zeros((32, 32)),
+    )
+    skew[0, 0], width[0, 1], hot[0, 2], dark[0, 3] = 110, 55 * 310 / 300, True, 1e5
+    for name, data in {
+        "skew_ps": skew,
+        "bin_width_ps": width,
+        "hot_pixels": hot,
+        "dark_rate_hz": dark,
+    }.items():
+        pipeline.attach(f"calibration/{name}", Output(data))
+    pipeline.attach("calibration/zero_range_ps", Output(np.array([550.0])))
+    pipeline.attach(
+        "calibration/response", Output(np.array([0.1, 0.6, 1, 0.6, 0.1]), meta={"bin_width_ps": 80})
+    )
+    row = results(pipeline, [block(0)])[0].outputs["depth_m"].data[0]
+    assert [row[0], row[1], row[4]] == [depth_m(312), depth_m(320), depth_m(310)]
+    assert np.isnan(row[2:4]).all()
+    with pytest.raises(InputError, match="skew_ps"):
+        pipeline.attach("calibration/skew_ps", Output(np.zeros((8, 8))))
+
+
+def test_a_reference_from_calibrations_or_files_names_the_classes(tmp_path):
+    labels = np.where(np.arange(32) < 10, 4, 9) + np.zeros((32, 1), int)
+    scene = block(0, np.where(labels == 4, 300, 200))
+    reference = results(pipeline_with(pixel_histograms_s=0.1), [scene])[0].outputs["pixel_histograms"]
+    attached = pipeline_with(method="knn-xcorr", knn_neighbours=3)
+    attached.attach("calibration/knn_reference", reference)
+    attached.attach("calibration/knn_labels", Output(labels))
+    files = {"knn_reference": tmp_path / "reference.npy", "knn_labels": tmp_path / "labels.npy"}
+    np.save(files["knn_reference"], reference.data)
+    np.save(files["knn_labels"], labels)
+    for pipeline in (attached, pipeline_with(method="knn-xcorr", knn_neighbours=3, **files)):
+        assert np.array_equal(results(pipeline, [scene])[0].outputs["labels"].data, labels)
+
+
+def test_counting_mode_and_pile_up_get_a_notice():
+    (counted,) = results(pipeline_with(), [block(0, 3, mode="counting")])
+    assert list(counted.outputs) == ["intensity"]
+    assert (counted.outputs["intensity"].data == 75).all()
+    assert "counting" in counted.notice
+    calm, piled = results(pipeline_with(), [block(0), block(1, frame_time_us=0.1)])
+    assert (calm.notice, "pile-up" in piled.notice) == ("", True)
+
+
+def test_the_simulated_tank_is_found_with_no_calibration_whichever_results_are_skipped():
+    with local_bench("sim-lidar", {"scene.motion_speed": 0.0}) as bench:
+        blocks = list(bench.blocks(12))
+        last, truth = bench.results("pooled", blocks)[-1], bench.truth()["depth_m"].data
+        skipping = LidarPipeline(bench.rig.pipelines["pooled"], replace(bench.rig, scene=None))
+    score = score_depth(last.outputs["depth_m"].data, truth, 0.03)
+    assert last.meta["skew"] == "learned"
+    assert score.missed < 0.18
+    assert score.invented < 0.06
+    assert score.median_error < 0.008
+    for each in blocks:
+        skipping.accumulate(replace(each, data=each.dense()))
+    for name, output in skipping.reconstruct().outputs.items():
+        assert np.array_equal(output.data, last.outputs[name].data, equal_nan=True)

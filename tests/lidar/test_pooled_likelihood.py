@@ -1,0 +1,92 @@
+"""The default method on scenes with known truth. benchmarks/lidar/quality.py measures its targets."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scotopic.pipelines.lidar import from_cube, gaussian_pulse, reconstruct
+from scotopic.pipelines.lidar.scoring import score_depth
+from scotopic.simulators.lidar.cubes import make_cube
+
+PULSE = gaussian_pulse(213 / 55)
+
+
+def echo(position, photons, bins=200):
+    offsets = (np.arange(bins) - np.asarray(position)[..., None]) / PULSE.sigma_bins
+    return photons * np.exp(-0.5 * offsets**2) / (2.5066 * PULSE.sigma_bins)
+
+
+@pytest.mark.parametrize(
+    ("signal", "backscatter", "missed"), [(2, 100, 0.09), (30, 0, 0.06), (3000, 3000, 0.04)]
+)
+def test_finds_objects_and_leaves_open_water_empty(signal, backscatter, missed):
+    cube = make_cube((48, 48), 200, signal_photons=signal, backscatter_photons=backscatter, seed=11)
+    found = reconstruct(from_cube(cube.counts), PULSE)
+    score = score_depth(found.position_bins[0], cube.depth_bins, 3)
+    assert score.missed < missed
+    assert score.invented < 0.05
+    assert np.median(found.confidence[0][np.isfinite(cube.depth_bins)]) > 0.9
+
+
+@pytest.mark.parametrize("photons", [1, 100, 1e6])
+def test_the_front_of_the_backscatter_is_no_surface(photons):
+    bins = np.arange(300)
+    shape = np.exp(-bins / 50) / (1 + np.exp((40 - bins) / 2))
+    cube = np.random.default_rng(0).poisson(photons * shape / shape.sum(), (32, 32, 300))
+    assert np.isnan(reconstruct(from_cube(cube), PULSE).position_bins).all()
+
+
+def test_a_faint_wall_that_fills_the_field_is_not_taken_for_background():
+    cube = np.random.default_rng(1).poisson(echo(120.4, 2) + np.exp(-np.arange(200) / 100), (32, 32, 200))
+    found = reconstruct(from_cube(cube), PULSE)
+    assert np.mean(abs(found.position_bins - 120.4) < 1.5) > 0.95
+    assert found.photons.mean() == pytest.approx(2, rel=0.15)
+
+
+def test_a_comb_hides_no_echo_and_makes_none():
+    rng = np.random.default_rng(2)
+    cube = rng.poisson(0.05, (16, 16, 400))
+    cube[..., ::8] += rng.poisson(rng.lognormal(2, 0.7, 50) * rng.lognormal(0, 0.3, (16, 16, 50)))
+    assert np.isnan(reconstruct(from_cube(cube), PULSE).position_bins).all()
+    cube += rng.poisson(echo(np.full((16, 16), 203.0), 80, 400))
+    assert np.mean(abs(reconstruct(from_cube(cube), PULSE).position_bins - 203) < 1) > 0.95
+
+
+@pytest.mark.parametrize("method", ["pooled-likelihood", "manipop"])
+def test_layers_run_near_to_far_and_the_strongest_is_the_depth(method):
+    cube = np.random.default_rng(3).poisson(echo(50, 6) + echo(130, 25) + 0.02, (18, 18, 200))
+    outputs = reconstruct(from_cube(cube), PULSE, method, surfaces=2).outputs(55, 1.0)
+    bins = outputs["layer_depth_m"].data / (55 * 149.896e-6)
+    assert np.mean(abs(bins - np.array([50, 130])[:, None, None]) < 2) > 0.93
+    assert np.mean(outputs["depth_m"].data == outputs["layer_depth_m"].data[1]) > 0.97
+
+
+def test_pile_up_is_corrected_given_the_pulses():
+    rate, pulses = echo(100, 1.5) + 0.002, 3000
+    cube = np.random.default_rng(4).poisson(
+        -pulses * np.expm1(-rate) * np.exp(rate - rate.cumsum()), (8, 8, 200)
+    )
+    plain = reconstruct(from_cube(cube), PULSE)
+    corrected = reconstruct(from_cube(cube), PULSE, armed_pulses=np.full(64, float(pulses)))
+    assert np.median(plain.position_bins) < 99.5
+    assert np.median(corrected.position_bins) == pytest.approx(100, abs=0.2)
+    assert np.median(corrected.photons) == pytest.approx(1.5 * pulses, rel=0.1)
+
+
+@given(
+    shape=st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 90)),
+    level=st.sampled_from([0, 0.002, 0.1, 5, 1e7]),
+    fwhm_bins=st.sampled_from([0.1, 2, 4, 30, 400]),
+    method=st.sampled_from(["pooled-likelihood"] * 3 + ["xcorr", "sum-xcorr", "knn-xcorr", "knn-manipop"]),
+    seed=st.integers(0, 1000),
+)
+@pytest.mark.filterwarnings("error")
+def test_any_small_cube_gives_sound_outputs(shape, level, fwhm_bins, method, seed):
+    rng = np.random.default_rng(seed)
+    cube = rng.poisson(level * rng.lognormal(0, 2, shape[2]) * rng.lognormal(0, 1, (*shape[:2], 1)))
+    found = reconstruct(from_cube(cube), gaussian_pulse(fwhm_bins), method, surfaces=2)
+    assert ((found.confidence >= 0) & (found.confidence <= 1)).all()
+    assert (np.isfinite(found.photons) & (found.photons >= 0)).all()
+    assert not np.isinf(found.position_bins).any()
+    assert level or np.isnan(found.position_bins).all()
