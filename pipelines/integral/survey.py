@@ -14,6 +14,7 @@ WINDOW = 5
 _PIXELS = 20_000
 _REACH = 0.25
 """The outermost view may be shifted by this share of the longer side."""
+_MOST_SHIFT_PX = 64
 
 
 def shrink(grey: Image) -> tuple[GreyViews, int]:
@@ -35,7 +36,7 @@ class Survey:
     def of(cls, small: GreyViews, offsets: NDArray[np.float64]) -> "Survey":
         # Fine steps near zero, for views with little parallax, and wider ones far out.
         shifts = [0.0]
-        while shifts[-1] < _REACH * max(small.images.shape[1:]):
+        while shifts[-1] < min(_REACH * max(small.images.shape[1:]), _MOST_SHIFT_PX):
             shifts.append(shifts[-1] + min(0.2 + 0.2 * shifts[-1], 1.0))
         disparities = np.union1d(shifts, np.negative(shifts)) / outer_reach(offsets)
         costs = uniform_filter(sweep_costs(small, offsets, disparities), (WINDOW, 1, WINDOW))

@@ -140,7 +140,7 @@ def test_calibrations_apply_only_where_they_were_measured():
             new_pipeline(assets, method="sweep-denoise"), scan_blocks(views=FIELD.views + 50)
         )
         image = result.outputs["all_in_focus"]
-        assert np.median(image.data) == pytest.approx(offset, abs=0.5)
+        assert image.data[:5].mean() == pytest.approx(offset, abs=0.5)
         assert (image.meta["noise_read_variance"] == [9] * 3) == (iso == 400)
         assert ("calibrate again" in result.notice) == (iso == 800)
 

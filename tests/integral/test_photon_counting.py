@@ -1,12 +1,16 @@
+from itertools import product
+
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
 from scotopic.config.integral.pipeline import MethodSettings
 from scotopic.pipelines.integral.photon_counting import PhotonCounter
 from scotopic.pipelines.integral.poisson import draw_poisson
 from scotopic.pipelines.integral.vcr import refocus
 from scotopic.pipelines.integral.views import Views
+from scotopic.pipelines.metrics import best_gain, ssim
+from scotopic.simulators.integral.light_field import render_light_field
 
 VIEW = (
     np.random.default_rng(0).normal(np.linspace(0, 6, 43)[:, None] * [1, 2, 0.5], 1, (33, 43, 3)).astype("f4")
@@ -70,3 +74,15 @@ def test_only_a_shared_map_keeps_the_colour_balance():
 @pytest.mark.parametrize(("level", "photons"), [(0.0, 0.0), (3.0, 0.55 * 33 * 43 / 100)])
 def test_an_even_view_gives_every_window_the_whole_budget(level, photons):
     np.testing.assert_allclose(counted([0], np.full_like(VIEW, level), method="ppci"), photons, rtol=1e-4)
+
+
+def test_ppci_doubles_the_conventional_ssim_of_a_view_over_the_seven_levels():
+    field = render_light_field(seed=200, rows=1, columns=1, peak_electrons=50.0)
+    views, box = Views.from_array(field.views), ndimage.find_objects(field.truth["labels"].data)[0]
+    truth = field.clean[0, 0][box]
+    scores = {"map": 0.0, "ppci": 0.0}
+    for method, level in product(scores, np.linspace(0.1, 1, 7)):
+        settings = MethodSettings(method=method, photons_per_pixel=level, sampled=True)
+        image = np.moveaxis(PhotonCounter(views, settings).update()[0].values(0), 0, 2)[box]
+        scores[method] += ssim(image * best_gain(image, truth), truth, 50)
+    assert scores["ppci"] > 2 * scores["map"]

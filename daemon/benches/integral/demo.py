@@ -39,7 +39,7 @@ def _draw(messages: Mapping[str, Message], path: Path) -> list[str]:
     depth, confidence = (messages[f"result/best/{name}"].array for name in ("depth_mm", "confidence"))
     for values, title, limits in ((depth, "Depth, mm", (400, 680)), (confidence, "Confidence", (0, 1))):
         panel = next(panels)
-        shown = np.where(confidence > 0.05, values, np.nan) if values is depth else values
+        shown = np.where(confidence > 0.5, values, np.nan) if values is depth else values
         figure.colorbar(panel.imshow(shown, vmin=limits[0], vmax=limits[1]), shrink=0.8)
         panel.set(title=title, xticks=[], yticks=[])
     lines = []
