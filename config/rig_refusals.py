@@ -1,10 +1,14 @@
 """Words what is wrong with a rig file as place, problem and fix."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
-from pydantic_core import ErrorDetails
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 _DECIMAL_COMMA = "write decimals with a point, and thousands as 20_000"
 _WINDOWS_PATH = "put a Windows path in 'single quotes'"

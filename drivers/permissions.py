@@ -1,6 +1,8 @@
 """Finds devices that are plugged in but closed to this user, which drivers see only as a failure to open."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from scotopic.config.errors import DeviceError
@@ -36,6 +38,16 @@ def check_usb_access(vendor_id: int, product_id: int) -> None:
                 f'ATTR{{idProduct}}=="{product}", TAG+="uaccess" to /etc/udev/rules.d/70-scotopic.rules, '
                 "and plug the device in again.",
             )
+
+
+@contextmanager
+def explaining_usb_denial(vendor_id: int, product_id: int) -> Iterator[None]:
+    """Replace a failure to connect with the missing permission, if that is its cause."""
+    try:
+        yield
+    except DeviceError:
+        check_usb_access(vendor_id, product_id)
+        raise
 
 
 def _is_denied(node: Path) -> bool:

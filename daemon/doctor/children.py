@@ -43,6 +43,16 @@ def run_probes(probes: Iterable[Probe], step_timeout_s: float, transcript: Trans
             child.end()
 
 
+def _parse(line: bytes) -> tuple[str, Any]:
+    text = line.decode(errors="replace").strip()
+    if text.startswith(MARK):
+        # A crash can cut the line short.
+        with suppress(ValueError):
+            kind, value = json.loads(text.removeprefix(MARK))
+            return kind, value
+    return "log", text
+
+
 class _Child:
     def __init__(self, probes: Iterable[Probe], transcript: Transcript) -> None:
         self.is_usable = True
@@ -63,8 +73,7 @@ class _Child:
     def follow(self, probe: Probe, step_timeout_s: float) -> Iterator[Finding]:
         step, allowed_s, since_s = "starting", _START_S, time.monotonic()
         while line := self._next_line(since_s + allowed_s):
-            text = line.decode(errors="replace").strip()
-            kind, value = json.loads(text.removeprefix(MARK)) if text.startswith(MARK) else ("log", text)
+            kind, value = _parse(line)
             if kind == "done":
                 return
             if kind == "finding":

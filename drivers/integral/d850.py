@@ -11,6 +11,8 @@ from scotopic.config.integral.devices import D850Settings
 from scotopic.config.integral.photo import Photo, decode_photo
 from scotopic.drivers.device import Device
 from scotopic.drivers.integral.gphoto_camera import GphotoCamera, PassingError
+from scotopic.drivers.permissions import check_usb_access, explaining_usb_denial
+from scotopic.drivers.vendor_package import import_vendor_package
 
 _FIXED_SETTINGS = {
     # The first two are kept on the host, where any other program may have changed them.
@@ -24,6 +26,7 @@ _FORMAT_SETTINGS = {
     "raw": {"imagequality": "NEF (Raw)"},
     "jpeg": {"imagequality": "JPEG Fine", "imagesize": "4128x2752"},
 }
+_USB_IDS = 0x04B0, 0x0441
 _SHUTTER, _ISO = "shutterspeed2", "iso"
 # The sensor saturates this far above black, whatever a file says.
 _WHITE_12_BIT, _WHITE_14_BIT = 3780.0, 15120.0
@@ -38,10 +41,16 @@ def parse_choice(text: str) -> float | None:
 class D850(Device[D850Settings]):
     _connection: GphotoCamera | None = None
 
+    @classmethod
+    def discover(cls, link: Any = None) -> list[str]:
+        cameras = (link or _import_gphoto2()).Camera.autodetect()
+        check_usb_access(*_USB_IDS)
+        return [f"{model} on {port}" for model, port in cameras]
+
     def open(self) -> None:
-        camera = GphotoCamera(
-            self.link or _import_gphoto2(), self.settings.port, self.settings.busy_timeout_s
-        )
+        library = self.link or _import_gphoto2()
+        with explaining_usb_denial(*_USB_IDS):
+            camera = GphotoCamera(library, self.settings.port, self.settings.busy_timeout_s)
         self._connection = camera
         try:
             for name, value in (_FIXED_SETTINGS | _FORMAT_SETTINGS[self.settings.image_format]).items():
@@ -109,11 +118,4 @@ class D850(Device[D850Settings]):
 
 
 def _import_gphoto2() -> Any:
-    try:
-        import gphoto2
-    except ImportError as error:
-        raise DeviceError(
-            f"the gphoto2 package cannot be loaded ({error})",
-            "Install it with pip. It has no Windows build, so run this bench on Linux or macOS.",
-        ) from error
-    return gphoto2
+    return import_vendor_package("gphoto2", "gphoto2", "It has no Windows build: use Linux or macOS.")

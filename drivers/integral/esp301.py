@@ -1,13 +1,14 @@
 """Two axes of a Newport ESP301 or ESP302."""
 
 from contextlib import suppress
+from typing import Any
 
 from scotopic.config.errors import DeviceError
 from scotopic.config.integral.devices import Esp301Settings, Span
 from scotopic.config.integral.mounting import Point
 from scotopic.drivers.integral.esp301_protocol import UNIT_MM, failure, parse_number
 from scotopic.drivers.integral.stage import Reading, XYStage, no_answer
-from scotopic.drivers.integral.visa_port import VisaPort
+from scotopic.drivers.integral.visa_port import VisaPort, serial_resources
 
 _RS232_BAUD_RATE = 19200
 _MAX_STALE = 64
@@ -15,6 +16,10 @@ _MAX_STALE = 64
 
 class Esp301(XYStage[Esp301Settings]):
     """No documented query tells whether an axis is homed, so each connection homes once."""
+
+    @classmethod
+    def discover(cls, link: Any = None) -> list[str]:
+        return [f"VISA resource {name}" for name in ([link] if link else serial_resources())]
 
     @property
     def _axes(self) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from scotopic.config.errors import DeviceError
+from scotopic.drivers.traffic import traced, traffic
 
 _Result = TypeVar("_Result")
 
@@ -47,21 +48,23 @@ class GphotoCamera:
 
     def close(self) -> None:
         with suppress(self._gp.GPhoto2Error):
-            self._camera.exit()
+            traced(self._camera.exit)()
 
     def get(self, name: str) -> str:
-        return str(self._widget(name).get_value())
+        return str(traced(self._widget(name).get_value)())
 
     def choices(self, name: str) -> list[str]:
-        return list(self._widget(name).get_choices())
+        choices = list(self._widget(name).get_choices())
+        traffic.debug("-> choices of %s = %r", name, choices)
+        return choices
 
     def set(self, name: str, value: str) -> None:
         """The camera ignores or rounds some values without a word, so each is read back."""
         widget = self._widget(name)
-        if widget.get_value() == value:
+        if traced(widget.get_value)() == value:
             return
-        if not widget.get_readonly():
-            widget.set_value(value)
+        if not traced(widget.get_readonly)():
+            traced(widget.set_value)(value)
             self._call(self._camera.set_single_config, name, widget)
         if (kept := self.get(name)) != value:
             raise DeviceError(
@@ -78,20 +81,21 @@ class GphotoCamera:
         finally:
             # A failure here shows at the next call, and must not cost this picture.
             with suppress(self._gp.GPhoto2Error):
-                self._camera.file_delete(path.folder, path.name)
+                traced(self._camera.file_delete)(path.folder, path.name)
                 self._drain_events()
 
     def _drain_events(self) -> None:
         for _ in range(_MAX_EVENTS):
-            kind, path = self._camera.wait_for_event(1)
+            kind, path = traced(self._camera.wait_for_event)(1)
             if kind == self._gp.GP_EVENT_TIMEOUT:
                 return
             # The further pictures of a burst would pile up in memory. Files on the card have other names.
             if kind == self._gp.GP_EVENT_FILE_ADDED and path.name.startswith("capt"):
-                self._camera.file_delete(path.folder, path.name)
+                traced(self._camera.file_delete)(path.folder, path.name)
 
     def _choose(self, port: str | None) -> tuple[str, str]:
         found = [(str(model), str(at)) for model, at in self._call(self._gp.Camera.autodetect)]
+        traffic.debug("-> cameras = %r", found)
         if not found:
             raise DeviceError(*_FATAL[_NOT_FOUND])
         fitting = [(model, at) for model, at in found if (at == port if port else "Nikon" in model)]
@@ -119,7 +123,7 @@ class GphotoCamera:
         deadline_s = time.monotonic() + self._busy_timeout_s
         while True:
             try:
-                return function(*arguments)
+                return traced(function)(*arguments)
             except self._gp.GPhoto2Error as error:
                 if error.code != _BUSY or time.monotonic() > deadline_s:
                     kind = DeviceError if error.code in _FATAL else PassingError

@@ -1,6 +1,5 @@
 """A line-based VISA link whose every failure is a `DeviceError`."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -9,9 +8,17 @@ from pyvisa.constants import ControlFlow, StatusCode
 from pyvisa.resources import MessageBasedResource, SerialInstrument
 
 from scotopic.config.errors import DeviceError
+from scotopic.drivers.permissions import check_serial_access
+from scotopic.drivers.traffic import traffic
+from scotopic.drivers.vendor_package import import_vendor_package
 
 _MAX_REPLY_BYTES = 256
-_traffic = logging.getLogger("scotopic.traffic")
+
+
+def serial_resources() -> list[str]:
+    """The resource manager's own list would also search the network."""
+    import_vendor_package("serial", "pyserial")
+    return list(import_vendor_package("pyvisa_py.serial", "pyvisa-py").SerialSession.list_resources())
 
 
 class VisaPort:
@@ -19,6 +26,7 @@ class VisaPort:
 
     def __init__(self, name: str, baud_rate: int, rts_cts: bool, timeout_s: float) -> None:
         self._name = name
+        import_vendor_package("pyvisa_py", "pyvisa-py")
         resource = None
         try:
             resource = pyvisa.ResourceManager("@py").open_resource(name, open_timeout=3000)
@@ -32,6 +40,7 @@ class VisaPort:
         except Exception as error:  # pyvisa-py raises a bare Exception for a host that it cannot find.
             if resource:
                 resource.close()
+            check_serial_access(name.removeprefix("ASRL").partition("::")[0])
             raise DeviceError(
                 f"cannot open {name} ({error})",
                 "Check the cable and the `resource` setting, and close any program that holds it.",
@@ -39,14 +48,14 @@ class VisaPort:
         self._resource = resource
 
     def write(self, command: str) -> None:
-        _traffic.debug("%s <- %r", self._name, command)
+        traffic.debug("%s <- %r", self._name, command)
         with self._connected():
             self._resource.write_raw(f"{command}\r".encode())
 
     def read_line(self) -> bytes:
         with self._connected():
             line = self._resource.read_bytes(_MAX_REPLY_BYTES, break_on_termchar=True)
-        _traffic.debug("%s -> %r", self._name, line)
+        traffic.debug("%s -> %r", self._name, line)
         return line
 
     def close(self) -> None:

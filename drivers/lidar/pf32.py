@@ -22,6 +22,7 @@ _MARKERS = (0x2222_1111, 0x1111_2222)
 _READY, _FAILED = 2, 3
 _MODES = {"counting": 0, "tcspc": 1}
 _LIBRARY = "PF32_API.dll" if sys.platform == "win32" else "libPF32_API.so"
+_SOFTWARE = "Photon Force's PF32 SDK"
 
 _PROPERTIES = {
     "DataSource": c_int,
@@ -78,10 +79,12 @@ class Pf32(Device[Pf32Settings]):
     @classmethod
     def discover(cls, link: Any = None) -> list[str]:
         """The library finds a camera only by opening it."""
-        return [f"PF32_API {_library_version(Functions(link or load_library(_LIBRARY), _SIGNATURES))}"]
+        return [
+            f"PF32_API {_library_version(Functions(link or load_library(_LIBRARY, _SOFTWARE), _SIGNATURES))}"
+        ]
 
     def open(self) -> None:
-        library = self.link or load_library(self.settings.library or _LIBRARY)
+        library = self.link or load_library(self.settings.library or _LIBRARY, _SOFTWARE)
         self._functions = Functions(library, _SIGNATURES)
         if self.settings.firmware:
             path = os.fsencode(self.settings.firmware)

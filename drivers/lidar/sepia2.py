@@ -43,7 +43,7 @@ def load_sepia2(path: Path | None) -> Any:
             "Run the daemon on the Windows PC that the laser is connected to.",
         )
     else:  # noqa: RET506 - type checkers skip only a branch on the platform
-        return load_library(path or "Sepia2_Lib.dll", stdcall=True)
+        return load_library(path or "Sepia2_Lib.dll", "PicoQuant's laser driver software", stdcall=True)
 
 
 def library_version(library: Any) -> str:

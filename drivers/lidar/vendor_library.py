@@ -13,7 +13,7 @@ TEXT_BYTES = 256
 """Vendor functions take no lengths, and some of their documented sizes leave no room for the NUL."""
 
 
-def load_library(path: Path | str, *, stdcall: bool = False) -> Any:
+def load_library(path: Path | str, software: str, *, stdcall: bool = False) -> Any:
     # Mode 0 searches PATH on Windows. A full path finds the libraries that lie beside it instead.
     winmode = None if isinstance(path, Path) else 0
     try:
@@ -23,7 +23,7 @@ def load_library(path: Path | str, *, stdcall: bool = False) -> Any:
     except OSError as error:
         raise DeviceError(
             f"cannot load {path} ({error})",
-            "Install the vendor's software, with the same bitness as Python, and set `library` to this file.",
+            f"Install {software}, with the same bitness as Python, and set `library` to this file.",
         ) from error
 
 

@@ -12,7 +12,7 @@ from scotopic.config.errors import DeviceError
 from scotopic.config.frames import Meta
 from scotopic.config.single_pixel.devices import MAX_BATCH_EXPOSURES, Dlpc900Settings
 from scotopic.drivers.device import Device
-from scotopic.drivers.permissions import check_usb_access
+from scotopic.drivers.permissions import check_usb_access, explaining_usb_denial
 from scotopic.drivers.single_pixel.dlpc900_link import (
     PRODUCT_ID,
     REPLY_TIMEOUT_S,
@@ -60,7 +60,9 @@ class Dlpc900(Device[Dlpc900Settings]):
         return [f"DLPC900 on USB HID, serial number {board['serial_number']}" for board in boards]
 
     def open(self) -> None:
-        self._board = board = Dlpc900Link(self.link or _import_hidapi(), self.settings.serial_number)
+        hid = self.link or _import_hidapi()
+        with explaining_usb_denial(VENDOR_ID, PRODUCT_ID):
+            self._board = board = Dlpc900Link(hid, self.settings.serial_number)
         try:
             board.synchronise()
             self._identity = _identify(board)

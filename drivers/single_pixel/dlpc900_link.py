@@ -8,7 +8,6 @@ from enum import IntEnum
 from typing import Any
 
 from scotopic.config.errors import DeviceError
-from scotopic.drivers.permissions import check_usb_access
 from scotopic.drivers.traffic import traced, traffic
 
 REPLY_TIMEOUT_S = 3.0
@@ -77,7 +76,6 @@ class Dlpc900Link:
         try:
             self._handle.open_path(board["path"])
         except OSError as error:
-            check_usb_access(VENDOR_ID, PRODUCT_ID)
             raise DeviceError(
                 f"cannot open the DLPC900 ({error})",
                 "Close TI's GUI and any other daemon. On Linux, give your user access to USB 0451:c900.",

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, ClassVar
 
+from scotopic.drivers.vendor_package import import_vendor_package
 from scotopic.simulators.emulator import Emulator
 
 
@@ -11,8 +12,8 @@ class Usb6001Emulator(Emulator):
     faults: ClassVar[tuple[str, ...]] = ("unplugged", "silent", "garbled", "hung", "overflow", "marker-lost")
 
     def serve(self, cleanup: ExitStack) -> None:
-        import grpc
-
+        import_vendor_package("nidaqmx", "nidaqmx[grpc]")
+        grpc = import_vendor_package("grpc", "nidaqmx[grpc]")
         from scotopic.simulators.single_pixel.daqmx_service import DaqmxService
 
         threads = ThreadPoolExecutor(8, "daqmx")
