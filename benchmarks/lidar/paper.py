@@ -15,7 +15,7 @@ from scotopic.pipelines.lidar.knn import histogram_features, validation_accuracy
 from scotopic.pipelines.lidar.scoring import score_depth
 from scotopic.simulators.lidar.cubes import paper_cube
 
-TRIALS = SEEDS[:3]
+TRIALS = SEEDS[:5]
 SIGNAL, BACKSCATTER = 20.0, 100.0
 METHODS = ("manipop", "knn-manipop", "xcorr", "sum-xcorr", "knn-xcorr", "pooled-likelihood")
 CLASSIFIERS = {

@@ -105,6 +105,12 @@ def measured():
             shares.append(np.isfinite(reconstruct(histograms, gaussian_pulse(200 / 55)).position_bins).mean())
     report("pf32-no-return, % invented", np.round(100 * np.array(shares), 2), 2, max(shares) <= 0.02)
 
+    screen = read_capture(DATA / "mit-two-layer/two_layer.mat").histograms
+    for method in ("manipop", "pooled-likelihood"):
+        ticks = reconstruct(screen, gaussian_pulse(82.5), method, surfaces=3).position_bins
+        both = (abs(ticks - 4316) < 100).any(axis=0) & (abs(ticks - 6200) < 300).any(axis=0)
+        print(f"       mit-two-layer, {method}: both layers in {both.mean():.1%} of the pixels")
+
     tower = read_capture(DATA / "ustc-21km/21km_K11_night.mat").histograms
     depth_m = reconstruct(tower, gaussian_pulse(1177)).position_bins[0] * 1.5e-4
     sky, facade = (
@@ -132,8 +138,8 @@ def draw_curves(curves, path):
             xlabel="signal photons a pixel, against 100 of backscatter",
         )
         panel.set_xticks(SIGNALS, map(str, SIGNALS))
-        panel.set_yticks((1, 3, 10, 30, 100), ("1", "3", "10", "30", "100"))
-        panel.set_ylim(0.5, 130)
+        panel.set_yticks((0.1, 1, 10, 100), ("0.1", "1", "10", "100"))
+        panel.set_ylim(0.05, 130)
         panel.minorticks_off()
         panel.grid(alpha=0.3)
     figure.axes[0].set_ylabel("surface pixels missed, %")

@@ -5,11 +5,14 @@ That trail tells a halo from a dim surface.
 
 import numpy as np
 
-from scotopic.pipelines.lidar.kernel import Doubles, subroutine
+from scotopic.pipelines.lidar.candidates import Candidates
+from scotopic.pipelines.lidar.kernel import Doubles, Flags, subroutine
 from scotopic.pipelines.lidar.pulse import Pulse
 
 _PEAK_OVER_TRAIL = 2.6
 _CELL_SIGMAS = 3.0
+_TRAIL_SIGMAS = 12.0
+_CLEAR_ECHO_PHOTONS = 5.0
 _CLEAR_WATER_SHARE = 0.04
 _CLEAR_SHADOW = 0.6
 _OUTSIDE_SHARE = 0.55
@@ -25,15 +28,30 @@ def halo_photons(
     """
     scale = _PEAK_OVER_TRAIL * pulse.width_bins
     weights = photons.reshape(-1) ** 2
-    trails = weights * late.reshape(-1)
-    least_trail = trails.sum() - 2 * np.sqrt(weights**2 @ variance.reshape(-1))
+    weighted = weights * late.reshape(-1)
+    least_trail = weighted.sum() - 2 * np.sqrt(weights**2 @ variance.reshape(-1))
     if scale * least_trail <= _CLEAR_WATER_SHARE * (weights @ photons.reshape(-1)):
         return np.zeros_like(photons)
     cells = (np.maximum(np.nan_to_num(positions), 0) / (_CELL_SIGMAS * pulse.sigma_bins)).astype(np.int64)
     trail, weight = (
-        np.convolve(np.bincount(cells.reshape(-1), x), np.ones(4))[1:] for x in (trails, weights)
+        np.convolve(np.bincount(cells.reshape(-1), x), np.ones(4))[1:] for x in (weighted, weights)
     )
     return np.asarray(np.maximum(scale * trail / (weight + 1e-9), 1e-9))[cells]
+
+
+def direct_photons(photons: Doubles, halo: Doubles) -> Doubles:
+    """What is left of an echo beside an outline once the halo is taken off."""
+    return photons - _OUTSIDE_SHARE * halo
+
+
+def trails(found: Candidates, own_photons: Doubles, sigma_bins: float) -> Flags:
+    """Candidates just behind a much brighter one that the pixel does see. A shadow seems to start there."""
+    is_seen = (found.photons > _CLEAR_ECHO_PHOTONS) & (own_photons > found.photons / 3)
+    gaps = found.positions[:, :, None] - found.positions[:, None, :]
+    is_dimmer = 2 * found.photons[:, :, None] < found.photons[:, None, :]
+    return np.asarray(
+        ((gaps > 0) & (gaps < _TRAIL_SIGMAS * sigma_bins) & is_dimmer & is_seen[:, None, :]).any(axis=2)
+    )
 
 
 @subroutine

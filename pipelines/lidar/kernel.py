@@ -22,6 +22,7 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_SUBROUTINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 
 
 def kernel(function: _Function) -> _Function:
@@ -31,7 +32,7 @@ def kernel(function: _Function) -> _Function:
 
 def subroutine(function: _Function) -> _Function:
     """Compile a function that only kernels call. It is cached as part of them."""
-    return cast(_Function, njit(**(_OPTIONS | {"no_cpython_wrapper": True}))(function))
+    return cast(_Function, njit(**_SUBROUTINE_OPTIONS)(function))
 
 
 @subroutine

@@ -8,7 +8,7 @@ from scotopic.pipelines.lidar.agreement import beliefs
 from scotopic.pipelines.lidar.background import fit_background
 from scotopic.pipelines.lidar.candidates import Candidates, search_windows
 from scotopic.pipelines.lidar.echoes import Echoes, weigh
-from scotopic.pipelines.lidar.halo import halo_photons
+from scotopic.pipelines.lidar.halo import direct_photons, halo_photons, trails
 from scotopic.pipelines.lidar.histograms import Histograms
 from scotopic.pipelines.lidar.kernel import Doubles, Flags
 from scotopic.pipelines.lidar.matched_filter import strongest_peaks
@@ -48,6 +48,8 @@ def pooled_likelihood(
             progress((1 + layer * _ROUNDS + turn) / (1 + surfaces * _ROUNDS))
             echoes = weigh(histograms, pulse, background, found, taken)
             found.scores[found.photons < least_photons] = -np.inf
+            if background.shows_shadows:
+                found.scores[trails(found, echoes.photons, sigma)] = -np.inf
             choice = _choose(found, echoes, histograms.shape, pulse, layers)
             if layer == turn == 0:
                 background = fit_background(histograms, pulse, hot_counts, choice.positions.reshape(-1))
@@ -55,9 +57,10 @@ def pooled_likelihood(
                 choice = _without_chance_regions(choice, sigma, histograms.bin_count)
             if turn + 1 < _ROUNDS:
                 found = propose_from_neighbours(choice, sigma, slots)
-        choice = _without(
-            choice, barely_covered(choice.positions, choice.own_photons, choice.proposed_photons, sigma)
+        own, usual = (
+            direct_photons(x, choice.halo_photons) for x in (choice.own_photons, choice.proposed_photons)
         )
+        choice = _without(choice, barely_covered(choice.positions, own, usual, sigma))
         if armed_pulses is not None:
             choice = _measure_again(without_pile_up(histograms, armed_pulses), pulse, hot_counts, choice)
         layers.append(choice)

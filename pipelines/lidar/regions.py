@@ -5,7 +5,7 @@ import numpy as np
 from scotopic.pipelines.lidar.kernel import Doubles, Flags, Integers, kernel
 
 _STEP_SIGMAS = 4.0
-_MIN_COVER = 0.3
+_MIN_COVER = 0.36
 
 
 def region_evidence(positions: Doubles, evidence: Doubles, sigma_bins: float) -> Doubles:

@@ -38,7 +38,8 @@ def draw_comparison(
     near_m, far_m = np.nanmin(truth_m) - 0.12, np.nanmax(truth_m) + 0.05
     lines = []
     with rc_context(_STYLE):
-        figure = Figure(figsize=(14, 6.5), layout="constrained")
+        figure = Figure(figsize=(14, 6.9))
+        figure.set_layout_engine("constrained", h_pad=0.09)
         top, bottom = figure.subplots(2, 1 + len(depths_m))
         figure.suptitle(
             "A simulated tank of turbid water, seen by a 32 x 32 single-photon camera", fontsize=15
@@ -62,7 +63,7 @@ def draw_comparison(
             error_image = panel.imshow(error_mm, cmap=errors, vmin=0, vmax=tolerance_mm)
             found = f"{1 - score.missed:.0%} of objects within {tolerance_mm:.0f} mm"
             false = f"{score.invented:.0%} of open water invented"
-            panel.set(xticks=[], yticks=[], xlabel=f"{found}\n{false}")
+            panel.set(xticks=[], yticks=[], xlabel=f"RMSE {score.rmse:.0f} mm\n{found}\n{false}")
             panel.xaxis.label.set_color(_INK)
             sizes = f"median error {score.median_error:.1f} mm, RMSE {score.rmse:.0f} mm"
             lines.append(f"{method}: {found}, {sizes}, {false}")

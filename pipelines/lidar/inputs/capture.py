@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
-from scotopic.pipelines.files import read_array, reading
+from scotopic.pipelines.files import READABLE_SUFFIXES, read_array, reading
 from scotopic.pipelines.lidar.histograms import Histograms, from_cube, from_photons
 from scotopic.pipelines.lidar.inputs.json_cube import read_json_cube
 from scotopic.pipelines.lidar.inputs.layout import as_cube, cell_photons, table_photons, without_empty_frames
@@ -46,6 +46,10 @@ def read_capture(
             data = read_json_cube(path, variable)
         elif is_pf32_dump(path):
             return Capture(from_cube(read_pf32_dump(path), gate_bins))
+        elif suffix not in READABLE_SUFFIXES:
+            raise InputError(
+                f"this kind of file cannot be read; use {' '.join(READABLE_SUFFIXES)} .json or .ptu"
+            )
     if data is None:
         data = read_array(path, variable, fits=_fits, wanted="a cube, photon lists or a table of photons")
     with reading(path):
