@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from scotopic.config.frames import PhotonList
 from scotopic.config.lidar.timing import TDC_CODES
-from scotopic.pipelines.lidar.kernel import kernel
+from scotopic.pipelines.lidar.kernel import kernel, subroutine
 
 CodeCounts = NDArray[np.uint32]
 """(pixel, code). Column `TDC_CODES` takes values that are no code, and column 0 stays empty."""
@@ -18,6 +19,12 @@ CodeCounts = NDArray[np.uint32]
 # Rows a power of two long would all compete for the same cache lines.
 _ROW_LENGTH = TDC_CODES + 16
 _LANES = 64
+_SAMPLED_FRAMES = 4
+_SPARSE_SHARE = 0.15
+_CROWDED_SHARE = 0.45
+# The rows of so many pixels about fill the fastest cache.
+_CROWDED_STRIP = 16
+_FETCH_AHEAD_FRAMES = 32
 
 
 def new_code_counts(pixel_count: int) -> CodeCounts:
@@ -31,7 +38,9 @@ def count_codes(frames: NDArray[Any] | PhotonList, counts: CodeCounts) -> None:
     if isinstance(frames, PhotonList):
         _count_events(_read_only(frames.events, np.uint32), counts)
     else:
-        _count_frames(_read_only(frames, np.uint16).reshape(-1), counts)
+        values = _read_only(frames, np.uint16).reshape(-1)
+        sample = values[: _SAMPLED_FRAMES * len(counts)]
+        _count_frames(values, np.count_nonzero(sample) / max(len(sample), 1), counts)
 
 
 def _read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
@@ -67,23 +76,63 @@ def _lowest_bit(_: Any, bits: Any) -> Any:
     return types.uint64(bits), generate
 
 
+def _start_fetching(_: Any, values: Any, index: Any) -> Any:
+    """A hint, so the index may lie past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, number = (
+            builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t),
+            cgutils.int32_t,
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, [address, number(0), number(3), number(1)])
+
+    return types.void(values, index), generate
+
+
+_prefetch: Any = intrinsic(_start_fetching)
 _fired_pixels: Any = intrinsic(_nonzero_lanes)
 _first_fired: Any = intrinsic(_lowest_bit)
 
 
 @kernel
-def _count_frames(values: NDArray[np.uint16], counts: CodeCounts) -> None:
+def _count_frames(values: NDArray[np.uint16], firing_share: float, counts: CodeCounts) -> None:
+    """The more photons, the narrower the strip of pixels taken at a time, so that its rows stay in a cache."""
     pixel_count = len(counts)
     whole = pixel_count // _LANES * _LANES
-    # A strip of pixels at a time, so that their rows stay in the cache.
-    for first in range(0, whole, _LANES):
-        strip = counts[first:]
-        for start in range(first, len(values), pixel_count):
-            fired = _fired_pixels(values, start)
-            while fired:
-                lane = _first_fired(fired)
-                strip[lane, min(values[np.uint64(start) + lane], np.uint16(TDC_CODES))] += np.uint32(1)
-                fired &= fired - np.uint64(1)
+    if firing_share > _CROWDED_SHARE:
+        for first in range(0, whole, _CROWDED_STRIP):
+            _count_every_pixel(values[first:], pixel_count, counts[first:])
+    else:
+        width = max(whole, _LANES) if firing_share < _SPARSE_SHARE else _LANES
+        for first in range(0, whole, width):
+            _count_fired_pixels(values[first:], pixel_count, counts[first : first + width])
     for pixel in range(whole, pixel_count):
         for index in range(pixel, len(values), pixel_count):
             counts[pixel, min(values[index], TDC_CODES)] += values[index] > 0
+
+
+@subroutine
+def _count_fired_pixels(values: NDArray[np.uint16], frame_length: int, strip: CodeCounts) -> None:
+    for frame in range(0, len(values), frame_length):
+        for first in range(0, len(strip), _LANES):
+            rows, start = strip[first:], np.uint64(frame + first)
+            fired = _fired_pixels(values, start)
+            while fired:
+                lane = _first_fired(fired)
+                rows[lane, min(values[start + lane], np.uint16(TDC_CODES))] += np.uint32(1)
+                fired &= fired - np.uint64(1)
+
+
+@subroutine
+def _count_every_pixel(values: NDArray[np.uint16], frame_length: int, strip: CodeCounts) -> None:
+    """Where most pixels fire, counting the empty ones too costs less than picking them out."""
+    for frame in range(0, len(values), frame_length):
+        # No processor foresees steps of a whole frame.
+        _prefetch(values, frame + _FETCH_AHEAD_FRAMES * frame_length + _CROWDED_STRIP - 1)
+        for lane in range(_CROWDED_STRIP):
+            strip[lane, min(values[np.uint64(frame + lane)], np.uint16(TDC_CODES))] += np.uint32(1)
+    for lane in range(_CROWDED_STRIP):
+        strip[lane, 0] = 0

@@ -7,6 +7,7 @@ import numpy as np
 from scotopic.pipelines.lidar.histograms import Histograms, add_counts
 from scotopic.pipelines.lidar.kernel import Floats, Integers, clear, subroutine
 from scotopic.pipelines.lidar.pulse import Pulse
+from scotopic.pipelines.lidar.weighted_rows import weighted_rows
 
 _SPAN_OVERHEAD_BINS = 48
 
@@ -20,20 +21,22 @@ class Correlation(NamedTuple):
     spans: Integers
     """(first, stop) ranges of `scores`, which may overlap. Every score outside them is zero."""
     summed: Floats
-    taps: Floats
-    """Padded with zeros to a multiple of four."""
+    """With room for the pulse on either side."""
+    member_starts: Integers
+    ones: Floats
+    tap_starts: Integers
     reversed_taps: Floats
 
 
 def new_correlation(histograms: Histograms, pulse: Pulse, max_members: int) -> Correlation:
-    taps = np.zeros(-(-len(pulse.taps) // 4) * 4, np.float32)
-    taps[: len(pulse.taps)] = pulse.taps
     return Correlation(
         np.zeros(max_members, np.int64),
         np.zeros(histograms.bin_count, np.float32),
         np.zeros((histograms.bin_count // _SPAN_OVERHEAD_BINS + 1, 2), np.int64),
-        np.zeros(histograms.bin_count + len(taps), np.float32),
-        taps,
+        np.zeros(histograms.bin_count + len(pulse.taps), np.float32),
+        np.zeros(max_members, np.int64),
+        np.ones(max_members, np.float32),
+        np.arange(len(pulse.taps), dtype=np.int64),
         pulse.taps[::-1].copy(),
     )
 
@@ -49,10 +52,8 @@ def correlate(histograms: Histograms, pulse: Pulse, member_count: int, work: Cor
     cost = entries * (tap_count + _SPAN_OVERHEAD_BINS)
     work.spans[0, 0], work.spans[0, 1] = 0, bin_count
     if histograms.is_full or 2 * cost > bin_count * tap_count:
-        for pixel in members:
-            add_counts(histograms, pixel, work.spans[0, 0], bin_count, work.summed[pulse.centre :])
-        _filter(work.summed, work.taps, work.scores)
-        clear(work.summed)
+        _add_up(histograms, members, work, work.summed[pulse.centre : pulse.centre + bin_count])
+        weighted_rows(work.summed, work.tap_starts, pulse.taps, work.scores)
         return 1
     span_count = 0
     for pixel in members:
@@ -76,12 +77,15 @@ def release(work: Correlation, span_count: int) -> None:
 
 
 @subroutine
-def _filter(padded: Floats, taps: Floats, scores: Floats) -> None:
-    for tap in range(0, len(taps), 4):
-        a, b, c, d = taps[tap], taps[tap + 1], taps[tap + 2], taps[tap + 3]
-        row = padded[tap:]
-        for index in range(len(scores)):
-            scores[index] += a * row[index] + b * row[index + 1] + c * row[index + 2] + d * row[index + 3]
+def _add_up(histograms: Histograms, members: Integers, work: Correlation, summed: Floats) -> None:
+    if histograms.is_full:
+        for slot, pixel in enumerate(members):
+            work.member_starts[slot] = histograms.starts[pixel]
+        weighted_rows(histograms.counts, work.member_starts[: len(members)], work.ones, summed)
+    else:
+        clear(summed)
+        for pixel in members:
+            add_counts(histograms, pixel, work.spans[0, 0], len(summed), summed)
 
 
 @subroutine

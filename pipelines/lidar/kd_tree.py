@@ -1,6 +1,7 @@
 """A kd-tree over four features, and the vote of the nearest samples in it.
 
-It gives the neighbours that scikit-learn's tree does, without that package's import and call costs.
+It gives the neighbours that scikit-learn's tree does, without that package's import and call costs. Points
+that fall in the same leaves have much the same neighbours, so they go through the tree in batches.
 """
 
 from typing import NamedTuple
@@ -9,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.pipelines.lidar.kernel import Doubles, Integers, kernel, subroutine
+from scotopic.pipelines.lidar.point_lanes import FEATURE_COUNT, INDEX_MASK, LANES, box_matters, offer_sample
 
-FEATURE_COUNT = 4
 _LEAF_SIZE = 12
 
 
@@ -23,6 +24,8 @@ class KdTree(NamedTuple):
     """Each node's (first, stop) in `samples`."""
     boxes: Doubles
     """Each node's (lowest, highest) value of each feature."""
+    axes: Integers
+    """The feature that each node splits."""
 
 
 def build_tree(features: Doubles, labels: NDArray[np.uint8]) -> KdTree:
@@ -31,6 +34,7 @@ def build_tree(features: Doubles, labels: NDArray[np.uint8]) -> KdTree:
         np.ascontiguousarray(np.column_stack([features, labels]), np.float64),
         np.zeros((node_count, 2), np.int64),
         np.zeros((node_count, 2, FEATURE_COUNT)),
+        np.zeros(node_count, np.int64),
     )
     _split_nodes(tree)
     return tree
@@ -39,8 +43,13 @@ def build_tree(features: Doubles, labels: NDArray[np.uint8]) -> KdTree:
 def vote(tree: KdTree, features: Doubles, neighbours: int) -> NDArray[np.uint8]:
     """The commonest label among each row's nearest samples. A tie goes to the label of the nearest."""
     labels = np.zeros(len(features), np.uint8)
-    nearest = np.zeros((min(neighbours, len(tree.samples)), 2))
-    _vote(tree, np.ascontiguousarray(features, np.float64), nearest, np.zeros((128, 2)), labels)
+    if not len(tree.samples):
+        return labels
+    points, leaves = np.ascontiguousarray(features, np.float64), np.zeros(len(features), np.int64)
+    _find_leaves(tree, points, leaves)
+    order = np.argsort(leaves)
+    nearest = np.zeros((min(neighbours, len(tree.samples)), LANES))
+    _vote(tree, points, order, np.zeros((FEATURE_COUNT, LANES)), nearest, np.zeros(64, np.int64), labels)
     return labels
 
 
@@ -58,7 +67,7 @@ def _split_nodes(tree: KdTree) -> None:
             if high - low > width:
                 widest, width = feature, high - low
         if 2 * node + 1 < len(tree.ranges):
-            middle = (first + stop) // 2
+            middle, tree.axes[node] = (first + stop) // 2, widest
             _partition(tree.samples, widest, first, stop - 1, middle)
             tree.ranges[2 * node + 1, 0], tree.ranges[2 * node + 1, 1] = first, middle
             tree.ranges[2 * node + 2, 0], tree.ranges[2 * node + 2, 1] = middle, stop
@@ -87,61 +96,71 @@ def _partition(samples: Doubles, feature: int, left: int, right: int, middle: in
 
 
 @subroutine
-def _distance_to_box(tree: KdTree, node: int, point: Doubles) -> float:
-    distance = 0.0
-    for feature in range(FEATURE_COUNT):
-        below, above = (
-            tree.boxes[node, 0, feature] - point[feature],
-            point[feature] - tree.boxes[node, 1, feature],
-        )
-        distance += max(below, above, 0.0) ** 2
-    return distance
-
-
-@subroutine
-def _search(tree: KdTree, point: Doubles, nearest: Doubles, stack: Doubles) -> None:
-    """Fill `nearest` with (squared distance, label), closest first."""
-    last = len(nearest) - 1
-    for rank in range(last + 1):
-        nearest[rank, 0] = np.inf
-    stack[0, 0], stack[0, 1] = 0.0, 0.0
-    depth = 1
-    while depth:
-        depth -= 1
-        node = int(stack[depth, 0])
-        if stack[depth, 1] >= nearest[last, 0]:
-            continue
-        if 2 * node + 1 < len(tree.ranges):
-            left, right = (
-                _distance_to_box(tree, 2 * node + 1, point),
-                _distance_to_box(tree, 2 * node + 2, point),
-            )
-            closer = int(right < left)
-            stack[depth, 0], stack[depth, 1] = 2 * node + 2 - closer, max(left, right)
-            stack[depth + 1, 0], stack[depth + 1, 1] = 2 * node + 1 + closer, min(left, right)
-            depth += 2
-            continue
-        leaf = tree.samples[tree.ranges[node, 0] : tree.ranges[node, 1]]
-        for sample in range(len(leaf)):
-            distance = 0.0
-            for feature in range(FEATURE_COUNT):
-                distance += (leaf[sample, feature] - point[feature]) ** 2
-            if distance < nearest[last, 0]:
-                rank = last
-                while rank and nearest[rank - 1, 0] > distance:
-                    nearest[rank, 0], nearest[rank, 1] = nearest[rank - 1, 0], nearest[rank - 1, 1]
-                    rank -= 1
-                nearest[rank, 0], nearest[rank, 1] = distance, leaf[sample, FEATURE_COUNT]
+def _nearer_child(tree: KdTree, node: int, point: Doubles) -> int:
+    axis, left = tree.axes[node], 2 * node + 1
+    return left + int(point[axis] > tree.boxes[left, 1, axis])
 
 
 @kernel
-def _vote(tree: KdTree, points: Doubles, nearest: Doubles, stack: Doubles, labels: NDArray[np.uint8]) -> None:
-    for index in range(len(points)):
-        _search(tree, points[index], nearest, stack)
-        most = 0
-        for rank in range(len(nearest)):
-            votes = 0
-            for other in range(rank, len(nearest)):
-                votes += nearest[other, 1] == nearest[rank, 1]
-            if votes > most:
-                most, labels[index] = votes, nearest[rank, 1]
+def _find_leaves(tree: KdTree, points: Doubles, leaves: Integers) -> None:
+    # Level by level, so that no step waits for the one before it.
+    while len(leaves) and 2 * leaves[0] + 1 < len(tree.ranges):
+        for index in range(len(points)):
+            leaves[index] = _nearer_child(tree, leaves[index], points[index])
+
+
+@subroutine
+def _search(tree: KdTree, batch: Doubles, guide: Doubles, nearest: Doubles, stack: Integers) -> None:
+    """Fill `nearest` with each lane's keys, closest first. The search starts from the point `guide`."""
+    for rank, lane in np.ndindex(nearest.shape):
+        nearest[rank, lane] = np.inf
+    stack[0], depth = 0, 1
+    while depth:
+        depth -= 1
+        node = stack[depth]
+        if not box_matters(batch, tree.boxes[node], tree.ranges[node, 0], nearest[-1]):
+            continue
+        if 2 * node + 1 < len(tree.ranges):
+            nearer = _nearer_child(tree, node, guide)
+            stack[depth], stack[depth + 1] = 4 * node + 3 - nearer, nearer
+            depth += 2
+        else:
+            for sample in range(tree.ranges[node, 0], tree.ranges[node, 1]):
+                offer_sample(batch, tree.samples[sample], sample, nearest)
+
+
+@kernel
+def _vote(
+    tree: KdTree,
+    points: Doubles,
+    order: Integers,
+    batch: Doubles,
+    nearest: Doubles,
+    stack: Integers,
+    labels: NDArray[np.uint8],
+) -> None:
+    keys = nearest.view(np.int64)
+    for first in range(0, len(order), LANES):
+        members = order[first : first + LANES]
+        for lane in range(LANES):
+            for feature in range(FEATURE_COUNT):
+                batch[feature, lane] = points[members[min(lane, len(members) - 1)], feature]
+        _search(tree, batch, points[members[len(members) // 2]], nearest, stack)
+        for lane, member in enumerate(members):
+            for rank in range(len(nearest)):
+                nearest[rank, lane] = tree.samples[keys[rank, lane] & INDEX_MASK, FEATURE_COUNT]
+            labels[member] = _commonest(nearest[:, lane])
+
+
+@subroutine
+def _commonest(labels: Doubles) -> float:
+    most, winner = 0, 0.0
+    for rank in range(len(labels)):
+        votes = 0
+        for other in range(rank, len(labels)):
+            votes += labels[other] == labels[rank]
+        if votes > most:
+            most, winner = votes, labels[rank]
+        if 2 * most >= len(labels):
+            break
+    return winner

@@ -46,14 +46,18 @@ def depth_m(code, timing=TIMING):
 
 
 @pytest.mark.parametrize("pixels", [1024, 70])
-def test_frames_and_photon_lists_are_counted_alike(pixels):
+@pytest.mark.parametrize("occupancy", [0.05, 0.3, 0.7])
+def test_frames_and_photon_lists_are_counted_alike(pixels, occupancy):
     rng = np.random.default_rng(0)
-    frames = (rng.integers(1, 1100, (50, pixels)) * (rng.random((50, pixels)) < 0.3)).astype(np.uint16)
+    frames = (rng.integers(1, 1100, (50, pixels)) * (rng.random((50, pixels)) < occupancy)).astype(np.uint16)
     frame, pixel = np.nonzero(frames)
     expected = new_code_counts(pixels)
     np.add.at(expected, (pixel, np.minimum(frames[frame, pixel], 1024)), 1)
     events = (pixel << 16 | frames[frame, pixel]).astype(np.uint32)
-    for data in (frames, PhotonList((pixels,), np.bincount(frame).cumsum().astype(np.uint32), events)):
+    for data in (
+        frames,
+        PhotonList((pixels,), np.bincount(frame, minlength=50).cumsum().astype(np.uint32), events),
+    ):
         counts = new_code_counts(pixels)
         count_codes(data, counts)
         assert np.array_equal(counts, expected)
