@@ -17,6 +17,8 @@ _ECHO_SIGMAS = 3.5
 _LEVEL_PRIOR_COUNTS = 4.0
 _DEAD_BELOW_EXPECTED = 15.0
 _MIN_OVER_ECHOES = 3.0
+_LEAK_PER_ECHO = 0.3
+_MAX_LEAKING_ECHOES = 0.6
 _MAX_ERROR_FOR_SHADOWS = 0.15
 
 
@@ -67,6 +69,9 @@ def fit_background(histograms: Histograms, pulse: Pulse, hot_counts: Doubles, ec
     usable &= ~dead
     echo_counts = (in_masks - levels * (cumulative[masks] @ [-1, 1])) @ usable
     shows_shadows = error < _MAX_ERROR_FOR_SHADOWS and bool(levels @ usable > _MIN_OVER_ECHOES * echo_counts)
+    # Bright echoes leave halos in the shape, which then fits no pixel well.
+    leak = _LEAK_PER_ECHO * np.clip(echo_counts / (levels @ usable + 1e-9), 0, _MAX_LEAKING_ECHOES)
+    error = float(np.hypot(error, leak))
     return Background(
         shape, cumulative, np.where(usable, levels, typical), flat, usable, shows_shadows, error
     )

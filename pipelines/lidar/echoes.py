@@ -120,8 +120,10 @@ def _lateness(
     after, expected_after = observed_and_expected(histograms, background, member, start, start + length)
     before, expected_before = observed_and_expected(histograms, background, member, end - length, end)
     if not background.shows_shadows:  # A shadow that is not modelled would cancel the trail.
-        far = observed_and_expected(histograms, background, member, start + 2 * length, start + 8 * length)
-        passing = min((far[0] + 1) / (far[1] + 1), 1.0)
+        far, expected = observed_and_expected(
+            histograms, background, member, start + 2 * length, start + 8 * length
+        )
+        passing = far / expected if far + 2 * np.sqrt(expected) < expected else 1.0
     late = after - passing * expected_after + 0.4 * max(before - expected_before - 2 * np.sqrt(before), 0.0)
     return late / length, (after + 0.1) / length**2
 
