@@ -111,7 +111,7 @@ def lidar():
         flawless = finals(bench, "pooled", list(bench.blocks(3)), {})[-1]["intensity"].data
     with local_bench("sim-lidar", counting) as bench:
         blocks = list(bench.blocks(3))
-        for name, without in (("with", ()), ("without", ("dark",))):
+        for name, without in (("with", ()), ("without", ("dark", "hot"))):
             image = finals(bench, "pooled", blocks, stored, without)[-1]["intensity"].data
             print(f"counting {name} dark: {rms(image - flawless) / flawless.mean():.0%} RMS error")
 
@@ -167,6 +167,7 @@ def scan_scores(changes, stored, omissions):
 
 def integral():
     careless = {"scene.black_error_counts": 0.3, "scene.rotation_deg": 2.0, "sequence.settle_s": 0.0}
+    careless |= {"scene.focal_length_ratio": 1.1}
     stored, _ = calibrate("sim-integral", careless)
     scene, dark = load_rig("sim-integral", careless).scene, stored["dark_frame"].data
     hot, photosites = Sensor(scene).hot_pixels(), np.array([1, 2, 1])
@@ -176,7 +177,8 @@ def integral():
     print(f"gain: {gain.round(4)} for {Sensor(scene).electrons_per_count(400)}")
     read_noise_e = stored["read_noise_e"].data / np.sqrt(photosites)
     print(f"read noise: {read_noise_e.round(3)} for {scene.read_noise_e}")
-    print(f"scale and rotation: {stored['stage_to_sensor'].data.round(4)} for {scene.rotation_deg}")
+    mounting = scene.focal_length_ratio, scene.rotation_deg
+    print(f"scale and rotation: {stored['stage_to_sensor'].data.round(4)} for {mounting}")
     print("at 3 electrons:")
     scan_scores(careless | {"scene.peak_electrons": 3.0}, stored, [("dark",), ("electrons",)])
     print("at 300 electrons, before a patterned wall:")

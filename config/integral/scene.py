@@ -55,6 +55,8 @@ class IntegralSceneSettings(Settings):
     """The stage direction that really carries the camera towards the bottom of its picture."""
     rotation_deg: float = Field(0.2, ge=-10, le=10)
     """A move to the right also carries the camera down by this angle."""
+    focal_length_ratio: float = Field(1.0, ge=0.5, le=2)
+    """The true distance from lens to sensor, over the camera's `focal_length_mm`."""
     stage_error_mm: float = Field(0.01, ge=0, le=1)
     """Standard deviation of where a move really ends, which the controller does not see."""
     backlash_mm: float = Field(0.05, ge=0, le=5)

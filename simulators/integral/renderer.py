@@ -18,8 +18,9 @@ class Renderer:
 
     def __init__(self, scene: IntegralSceneSettings, geometry: Geometry) -> None:
         self._scene = scene
-        self._geometry = geometry
-        focal_length_px = geometry.focal_length_px(scene.width_px)
+        true_focal_length_mm = geometry.focal_length_mm * scene.focal_length_ratio
+        self._geometry = geometry.model_copy(update={"focal_length_mm": true_focal_length_mm})
+        focal_length_px = self._geometry.focal_length_px(scene.width_px)
         self._layers = build_layers(scene, focal_length_px)
         self._rays_down, self._rays_right = (
             (np.arange(length) - (length - 1) / 2) / focal_length_px

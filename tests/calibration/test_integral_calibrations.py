@@ -18,6 +18,7 @@ CARELESS = {
     "scene.read_noise_e": 2.0,
     "scene.electrons_per_count_at_iso_100": 3.2,
     "scene.rotation_deg": -3.0,
+    "scene.focal_length_ratio": 1.1,
     "scene.flicker": 0.01,
     "scene.vignetting": 0.3,
 }
@@ -55,8 +56,15 @@ def test_gain_and_read_noise_are_found_despite_flicker_and_vignetting(lab):
 
 def test_stage_finds_scale_and_rotation(lab):
     scale, rotation_deg = lab.stored("stage_to_sensor")
-    assert scale == pytest.approx(1, abs=0.005)
+    assert scale == pytest.approx(1.1, abs=0.005)
     assert rotation_deg == pytest.approx(-3, abs=0.2)
+
+
+def test_depths_come_right(lab):
+    with lab.changed({"scene.peak_electrons": 300.0}):
+        messages = lab.client.acquire(1)
+    ratios = messages["result/best/depth_mm"].array / messages["truth/depth_mm"].array
+    assert np.nanmedian(ratios) == pytest.approx(1, abs=0.02)
 
 
 def test_the_picture_improves_and_settings_are_put_back(lab):
@@ -85,7 +93,7 @@ def test_the_listing_shows_what_another_iso_sets_aside(lab, scotopic):
             "stage",
             {},
             {"target": "chart", "chart_depth_mm": 900.0, "peak_electrons": 500.0},
-            r"stood at (89|90)\d mm",
+            r"stood at 8[12]\d mm",
         ),
     ],
 )
