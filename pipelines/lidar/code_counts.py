@@ -99,7 +99,7 @@ _first_fired: Any = intrinsic(_lowest_bit)
 
 @kernel
 def _count_frames(values: NDArray[np.uint16], firing_share: float, counts: CodeCounts) -> None:
-    """The more photons, the narrower the strip of pixels taken at a time, so that its rows stay in a cache."""
+    """The more photons, the fewer pixels are taken at a time, so that their rows stay in a cache."""
     pixel_count = len(counts)
     whole = pixel_count // _LANES * _LANES
     if firing_share > _CROWDED_SHARE:
