@@ -11,8 +11,8 @@ from scotopic.pipelines.files import read_array
 from scotopic.pipelines.lidar import from_cube, gaussian_pulse, reconstruct
 from scotopic.simulators.lidar.cubes import make_cube
 
-SEEDS = range(500, 506)
-"""Constants were chosen on seeds below 500."""
+SEEDS = range(600, 606)
+"""Constants were chosen on seeds below 600."""
 BIN_MM = 6.185
 PULSE = gaussian_pulse(213 / 55)
 SIDE, BINS = 64, 200

@@ -17,6 +17,7 @@ _ECHO_SIGMAS = 3.5
 _LEVEL_PRIOR_COUNTS = 4.0
 _DEAD_BELOW_EXPECTED = 15.0
 _MIN_OVER_ECHOES = 3.0
+_MIN_CONTRAST_ERRORS = 4.0
 _LEAK_PER_ECHO = 0.3
 _MAX_LEAKING_ECHOES = 0.6
 _MAX_ERROR_FOR_SHADOWS = 0.15
@@ -37,6 +38,8 @@ class Background(NamedTuple):
     """Whether it outweighs the echoes. If not, it may be mostly their halos, whose gaps mean nothing."""
     error: float
     """How far the true background may stray from the fit, as a share of it, however many photons come."""
+    least_contrast: float
+    """Of an echo over it. Neighbours share its errors, so no number of pixels makes up for less."""
 
 
 def fit_background(histograms: Histograms, pulse: Pulse, hot_counts: Doubles, echoes: Doubles) -> Background:
@@ -71,9 +74,16 @@ def fit_background(histograms: Histograms, pulse: Pulse, hot_counts: Doubles, ec
     shows_shadows = error < _MAX_ERROR_FOR_SHADOWS and bool(levels @ usable > _MIN_OVER_ECHOES * echo_counts)
     # Bright echoes leave halos in the shape, which then fits no pixel well.
     leak = _LEAK_PER_ECHO * np.clip(echo_counts / (levels @ usable + 1e-9), 0, _MAX_LEAKING_ECHOES)
-    error = float(np.hypot(error, leak))
+    least_contrast = _MIN_CONTRAST_ERRORS * float(np.hypot(error, leak))
     return Background(
-        shape, cumulative, np.where(usable, levels, typical), flat, usable, shows_shadows, error
+        shape,
+        cumulative,
+        np.where(usable, levels, typical),
+        flat,
+        usable,
+        shows_shadows,
+        error,
+        least_contrast,
     )
 
 

@@ -21,7 +21,6 @@ _WING_DOUBT = 0.5
 _SHADOW_SCALE = 20.0
 # Judged against this much backscatter behind it, a pixel that is half covered still counts as covered.
 _PART_SHADOW = 0.4
-_MIN_CONTRAST_ERRORS = 4.0
 _COUNTS, _PULSE, _BACKGROUND, _SHADED = range(4)
 """Rows of the window: the bins round a surface. The last is the background that the surface leaves."""
 
@@ -83,8 +82,7 @@ def _weigh(
                 window, glow, max(proposed - scattered, 0.0), max(own - scattered, 0.0)
             )
             evidence /= 1 + background.error**2 * floor
-            # An error of the background is shared by neighbours, so no number of pixels makes up for it.
-            if proposed < max(scattered, _MIN_CONTRAST_ERRORS * background.error * floor * (passing == 1)):
+            if proposed < max(scattered, background.least_contrast * floor * (passing == 1)):
                 evidence = -np.inf
             observed, expected = behind(
                 histograms, background, member[: int(background.usable[pixel])], position, sigma
