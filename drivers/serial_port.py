@@ -1,5 +1,6 @@
 """A serial port whose every failure is a `DeviceError`."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,14 @@ from scotopic.config.errors import DeviceError
 from scotopic.drivers.permissions import check_serial_access
 from scotopic.drivers.traffic import traffic
 from scotopic.drivers.vendor_package import import_vendor_package
+
+if sys.platform == "win32":
+    _PORT_ERRORS = (OSError,)
+else:
+    import termios
+
+    # pyserial lets this one through from an unplugged port, and it is no OSError.
+    _PORT_ERRORS = (OSError, termios.error)
 
 _MAX_REPLY_BYTES = 4096
 
@@ -21,7 +30,7 @@ class SerialPort:
             self._port = serial.serial_for_url(
                 url, baud_rate, timeout=timeout_s, write_timeout=timeout_s, exclusive=True
             )
-        except (OSError, ValueError) as error:
+        except (*_PORT_ERRORS, ValueError) as error:
             check_serial_access(url)
             raise DeviceError(
                 f"cannot open {url} ({error})",
@@ -55,7 +64,7 @@ class SerialPort:
     def _connected(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except _PORT_ERRORS as error:
             raise DeviceError(
                 f"lost the connection on {self._url} ({error})",
                 "Check the cable and the power, and that no other program holds the port.",

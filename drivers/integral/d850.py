@@ -72,7 +72,7 @@ class D850(Device[D850Settings]):
         self.check()
 
     def identity(self) -> Meta:
-        return {"model": self._camera.model, "port": self._camera.port}
+        return {"model": self._opened.model, "port": self._opened.port}
 
     def readback(self) -> Meta:
         return self._readback
@@ -82,13 +82,13 @@ class D850(Device[D850Settings]):
         self._readback = {
             "exposure_s": self._number(_SHUTTER),
             "iso": round(self._number(_ISO)),
-            "battery": self._camera.get("batterylevel"),
+            "battery": self._opened.get("batterylevel"),
         }
 
     def capture(self) -> Photo:
         """Expose, download and decode. A `PassingError` means that another try may work."""
         self.check()
-        data, name = self._camera.capture()
+        data, name = self._opened.capture()
         try:
             photo = decode_photo(data, name)
         except InputError as error:
@@ -99,19 +99,19 @@ class D850(Device[D850Settings]):
         return replace(photo, white_level=min(photo.white_level, white_level))
 
     @property
-    def _camera(self) -> GphotoCamera:
+    def _opened(self) -> GphotoCamera:
         if not self._connection:
             raise DeviceError("the camera is closed", "Open it first.")
         return self._connection
 
     def _set_nearest(self, name: str, wanted: float) -> None:
-        numbers = {text: number for text in self._camera.choices(name) if (number := parse_choice(text))}
+        numbers = {text: number for text in self._opened.choices(name) if (number := parse_choice(text))}
         if not numbers:
             raise DeviceError(f"the camera offers no values for {name}", "Put it in mode M.")
-        self._camera.set(name, min(numbers, key=lambda text: abs(math.log(numbers[text] / wanted))))
+        self._opened.set(name, min(numbers, key=lambda text: abs(math.log(numbers[text] / wanted))))
 
     def _number(self, name: str) -> float:
-        text = self._camera.get(name)
+        text = self._opened.get(name)
         if (number := parse_choice(text)) is None:
             raise DeviceError(f"{name} was turned to {text!r}", "Leave the camera's dials alone.")
         return number

@@ -121,13 +121,13 @@ class MpdPsd(Device[MpdPsdSettings]):
         if self._polled_at_s is not None:
             self._polled_at_s = None
             self._confirm_delay(_number("RD", self._reply("RD")))
-        self._open_port().discard_input()
-        self._open_port().write(f"{command}#".encode())
+        self._opened.discard_input()
+        self._opened.write(f"{command}#".encode())
 
     def _reply(self, command: str) -> str:
-        field = self._open_port().read_until(b"#")
+        field = self._opened.read_until(b"#")
         if field.endswith(f"{command}#".encode()):
-            field = self._open_port().read_until(b"#")
+            field = self._opened.read_until(b"#")
         if error := re.search(rb"ERR\s*([0-9]{1,4})", field):
             raise DelayerRefusalError(command, int(error[1]))
         if not field:
@@ -139,7 +139,8 @@ class MpdPsd(Device[MpdPsdSettings]):
             raise _garbled(command, field)
         return field[:-1].decode().strip()
 
-    def _open_port(self) -> SerialPort:
+    @property
+    def _opened(self) -> SerialPort:
         if self._port is None:
             raise DeviceError("the delayer is closed", "Open it first.")
         return self._port
