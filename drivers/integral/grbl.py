@@ -1,6 +1,7 @@
 """An XY stage run by GRBL 1.1."""
 
 import time
+from collections.abc import Iterator
 
 from scotopic.config.errors import DeviceError
 from scotopic.config.integral.devices import GrblSettings, Span
@@ -14,6 +15,7 @@ _MOVING_STATES = ("Run", "Jog", "Home", "Hold:1", "Door:2", "Door:3")
 _STATUS_INTERVAL_S = 0.2
 _HOLD_TIMEOUT_S = 0.6
 _BOOT_S = 2.5
+_MAX_LINES = 1000
 
 
 class Grbl(SerialStage[GrblSettings]):
@@ -64,8 +66,9 @@ class Grbl(SerialStage[GrblSettings]):
         self._send("G4 P0.01")
 
     def _read(self) -> Reading:
+        lines = self._take_lines()
         while self._port.has_input():
-            self._take_line()
+            next(lines)
         # `?` goes unanswered during homing, and otherwise should not come more than 5 times a second.
         if self._awaited_oks and (self._homing or time.monotonic() < self._asked_s + _STATUS_INTERVAL_S):
             return Reading(True, self._position_mm)
@@ -122,18 +125,18 @@ class Grbl(SerialStage[GrblSettings]):
         self._port.write(f"{line}\n".encode())
 
     def _await_oks(self) -> None:
-        for _ in range(1000):
-            self._take_line()
-            if not self._awaited_oks:
-                return
-        raise no_answer(b"lines without end")
+        lines = self._take_lines()
+        while self._awaited_oks:
+            next(lines)
 
     def _status(self) -> protocol.Status:
         self._asked_s = time.monotonic()
         self._port.write(protocol.STATUS)
-        for _ in range(1000):
-            if status := self._take_line():
-                return status
+        return next(filter(None, self._take_lines()))
+
+    def _take_lines(self) -> Iterator[protocol.Status | None]:
+        for _ in range(_MAX_LINES):
+            yield self._take_line()
         raise no_answer(b"lines without end")
 
     def _take_line(self) -> protocol.Status | None:

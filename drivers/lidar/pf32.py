@@ -232,10 +232,7 @@ class Pf32(Device[Pf32Settings]):
         self._set("SPADEnable", False)
         self._set("DataSource", 0)
         self._set("FramesToSum", 1)
-        # The vendor calls this function untested, so it is used only when rows are missing.
-        if self._call("getEnabledHeight") != FRAME_SHAPE[0]:
-            everything = (c_bool * 32)(*[True] * 32)
-            self._call("setRegionsOfInterest", everything, everything)
+        self._enable_all_rows()
         if self.settings.sync_threshold_mv is not None:
             self._set("SyncThreshold", self.settings.sync_threshold_mv)
         if self.settings.unmask_pixels:
@@ -246,6 +243,18 @@ class Pf32(Device[Pf32Settings]):
         self._call("setMultipleOfBuffer", 1)
         self._call("setNoOfFramesInBuffer", int(self.settings.buffer_mb * 1e6 / self.new_buffer(1).nbytes))
         self._buffer_frames = self._call("getNoOfFramesInBuffer") * self._call("getMultipleOfBuffer")
+
+    def _enable_all_rows(self) -> None:
+        """The vendor calls `setRegionsOfInterest` untested, so it is used only when rows are missing."""
+        if self._call("getEnabledHeight") != FRAME_SHAPE[0]:
+            everything = (c_bool * 32)(*[True] * 32)
+            self._call("setRegionsOfInterest", everything, everything)
+        # Disabled rows are left out of the buffer, so without footers frames would run together unnoticed.
+        if (rows := self._call("getEnabledHeight")) != FRAME_SHAPE[0]:
+            raise camera_error(
+                f"only {rows} of the camera's rows can be enabled",
+                "Clear the region of interest in the vendor's program, or switch the camera off and on.",
+            )
 
     def _enable_footers(self) -> None:
         name = "EnableFooters" if "setEnableFooters" in self._functions else "EnablePositionalData"

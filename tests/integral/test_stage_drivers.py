@@ -8,6 +8,7 @@ import serial
 
 from scotopic.config.errors import DeviceError
 from scotopic.daemon.driver_factory import make_driver
+from scotopic.drivers.serial_port import SerialPort
 from scotopic.simulators import make_emulator
 from scotopic.testing import local_bench, wait_until
 from scotopic.testing.contract import DeviceContract
@@ -232,6 +233,15 @@ def test_grbl_positions_are_machine_millimetres_however_it_reports():
         rest(stage)
         for _ in range(12):
             assert stage.poll()["position_mm"] == pytest.approx([-30, -40], abs=5e-3)
+
+
+def test_grbl_gives_up_on_a_controller_that_never_stops_talking(monkeypatch):
+    with stage_bench("grbl") as (bench, _), monkeypatch.context() as chatter:
+        stage = bench.device("stage")
+        chatter.setattr(SerialPort, "has_input", lambda _: True)
+        chatter.setattr(SerialPort, "read_until", lambda *_: b"[MSG:Check Limits]\r\n")
+        with pytest.raises(DeviceError, match="lines without"):
+            stage.poll()
 
 
 def test_grbl_names_a_restart():

@@ -133,3 +133,10 @@ def test_packing_is_lossless_and_never_larger(count, occupancy, words, seed):
 def test_a_value_outside_the_code_range_is_refused():
     with pytest.raises(DeviceError, match="corrupt"):
         PhotonPacker(1).pack(np.full((1, 1032), 1024, np.uint16))
+
+
+def test_rows_that_stay_disabled_are_refused(bench, monkeypatch):
+    monkeypatch.setattr("scotopic.simulators.lidar.pf32._Camera._set_regions", lambda *_: None)
+    bench.world.inject("spad", "half-region")
+    with pytest.raises(DeviceError, match="only 16 of the camera's rows"):
+        bench.device("spad")
