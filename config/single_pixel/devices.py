@@ -33,6 +33,8 @@ class Dlpc900Settings(DeviceSettings):
     """Width of the region, in mirrors: a whole multiple of the patterns' width."""
     region_height_px: Annotated[int, LIVE] = Field(1024, ge=16, le=MIRROR_ROWS)
     """Height of the region, in mirrors: a whole multiple of the patterns' height."""
+    reply_timeout_s: float = Field(3.0, ge=0.1, le=10)
+    """How long the board may take to answer. Waking, a mode change and unpacking an image get 10 s."""
 
     @model_validator(mode="after")
     def _region_fits(self) -> Self:

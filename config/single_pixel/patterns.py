@@ -104,7 +104,8 @@ class PatternSet:
             packed = np.empty((self.count, _packed_width(self.shape)), np.uint8)
             for chunk in _chunks(self.count, self.shape):
                 packed[chunk] = _pack(self.masks(chunk.start, chunk.stop))
-        return Output(packed, "packed bits", {"patterns_version": ASSET_VERSION, **self.description()})
+        meta = {"patterns_version": ASSET_VERSION, "axes": ["pattern", "byte"], **self.description()}
+        return Output(packed, "packed bits", meta)
 
     def description(self) -> Meta:
         return {

@@ -15,7 +15,6 @@ from scotopic.drivers.device import Device
 from scotopic.drivers.permissions import check_usb_access, explaining_usb_denial
 from scotopic.drivers.single_pixel.dlpc900_link import (
     PRODUCT_ID,
-    REPLY_TIMEOUT_S,
     VENDOR_ID,
     Command,
     Dlpc900Link,
@@ -25,7 +24,7 @@ from scotopic.drivers.single_pixel.dmd_image import PLANES_PER_IMAGE, pack_image
 from scotopic.drivers.vendor_package import import_vendor_package
 
 SLOW_STEP_TIMEOUT_S = 10.0
-"""TI's own limit, kept for a mode change and for the unpacking of an image."""
+"""TI's own limit, kept for waking, a mode change and for the unpacking of an image."""
 
 _DLP6500 = 1
 _VIDEO_MODE, _ON_THE_FLY_MODE = 0, 3
@@ -62,7 +61,7 @@ class Dlpc900(Device[Dlpc900Settings]):
     def open(self) -> None:
         hid = self.link or _import_hidapi()
         with explaining_usb_denial(VENDOR_ID, PRODUCT_ID):
-            self._board = board = Dlpc900Link(hid, self.settings.serial_number)
+            self._board = board = Dlpc900Link(hid, self.settings.serial_number, self.settings.reply_timeout_s)
         try:
             board.synchronise()
             self._identity = _identify(board)
@@ -70,6 +69,8 @@ class Dlpc900(Device[Dlpc900Settings]):
             for command in (Command.POWER, Command.IDLE):
                 if board.read(command)[0]:
                     board.write(command, b"\0", SLOW_STEP_TIMEOUT_S)
+                    # Waking takes an unknown time. `check` reports mirrors that stay parked.
+                    self._status_clears(_PARKED, SLOW_STEP_TIMEOUT_S)
             self.make_safe()
             self.check()
         except BaseException:
@@ -93,7 +94,7 @@ class Dlpc900(Device[Dlpc900Settings]):
 
     def readback(self) -> Meta:
         """The board cannot be asked for its table, so these are the values that `load` sends."""
-        return self.settings.model_dump(exclude={"driver", "serial_number"})
+        return self.settings.model_dump(exclude={"driver", "serial_number", "reply_timeout_s"})
 
     def check(self) -> None:
         (status,) = self._opened.read(Command.HARDWARE_STATUS)
@@ -113,11 +114,8 @@ class Dlpc900(Device[Dlpc900Settings]):
         if self._opened.read(Command.DISPLAY_MODE)[0] == _VIDEO_MODE:
             return
         self._opened.write(Command.START_STOP, _STOP)
-        deadline = time.monotonic() + REPLY_TIMEOUT_S
-        while self._opened.read(Command.MAIN_STATUS)[0] & _RUNNING:
-            if time.monotonic() > deadline:
-                raise DeviceError("the pattern sequence does not stop", "Switch the board off and on.")
-            time.sleep(0.005)
+        if not self._status_clears(_RUNNING, self.settings.reply_timeout_s):
+            raise DeviceError("the pattern sequence does not stop", "Switch the board off and on.")
 
     def load(self, masks: NDArray[np.uint8], label: str, progress: Callable[[float], None]) -> None:
         """Upload (count, H, W) masks of 0 and 1. `progress` comes before each step, and may raise."""
@@ -160,6 +158,14 @@ class Dlpc900(Device[Dlpc900Settings]):
         # It is not known whether a board stops by itself after a pass.
         self._opened.write(Command.START_STOP, _STOP)
         self._opened.write(Command.START_STOP, _START)
+
+    def _status_clears(self, bit: int, within_s: float) -> bool:
+        deadline_s = time.monotonic() + within_s
+        while self._opened.read(Command.MAIN_STATUS)[0] & bit:
+            if time.monotonic() > deadline_s:
+                return False
+            time.sleep(0.005)
+        return True
 
     def _check_masks(self, masks: NDArray[np.uint8]) -> None:
         count, height, width = masks.shape

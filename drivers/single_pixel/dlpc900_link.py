@@ -10,7 +10,6 @@ from typing import Any
 from scotopic.config.errors import DeviceError
 from scotopic.drivers.traffic import traced, traffic
 
-REPLY_TIMEOUT_S = 3.0
 VENDOR_ID, PRODUCT_ID = 0x0451, 0xC900
 _REPORT_BYTES = 64
 _REPORTS_PER_MESSAGE = 8
@@ -68,9 +67,10 @@ class Command(IntEnum):
 class Dlpc900Link:
     """An open board. `hid` is the module of the `hidapi` package."""
 
-    def __init__(self, hid: Any, serial_number: str | None) -> None:
+    def __init__(self, hid: Any, serial_number: str | None, reply_timeout_s: float) -> None:
         board = _find_board(hid, serial_number)
         self.serial_number: str = board["serial_number"]
+        self._reply_timeout_s = reply_timeout_s
         self._sequence = 0
         self._handle = hid.device()
         try:
@@ -91,9 +91,7 @@ class Dlpc900Link:
             if self._receive(_READ | _WANTS_REPLY, 0.2) is not None:
                 return
 
-    def read(
-        self, command: Command, layout: str = "B", timeout_s: float = REPLY_TIMEOUT_S
-    ) -> tuple[Any, ...]:
+    def read(self, command: Command, layout: str = "B", timeout_s: float | None = None) -> tuple[Any, ...]:
         """The start of the reply, unpacked by the `struct` format `layout`."""
         # Boards that are polled quickly sometimes send a reply with no data.
         for _ in range(_READ_ATTEMPTS):
@@ -102,15 +100,15 @@ class Dlpc900Link:
                 return struct.unpack_from(f"<{layout}", data)
         raise DeviceError(f"the replies to {command.words} are too short", _RESTART_ADVICE)
 
-    def write(self, command: Command, data: bytes, timeout_s: float = REPLY_TIMEOUT_S) -> None:
+    def write(self, command: Command, data: bytes, timeout_s: float | None = None) -> None:
         """Send, await the acknowledgement, and read the error code back."""
         self._exchange(_WANTS_REPLY, command, data, timeout_s)
-        self.confirm(command)
+        self.confirm(command, timeout_s)
 
     def write_unacknowledged(self, command: Command, data: bytes) -> None:
         self._send(0, command, data)
 
-    def confirm(self, command: Command, timeout_s: float = REPLY_TIMEOUT_S) -> None:
+    def confirm(self, command: Command, timeout_s: float | None = None) -> None:
         """Raise if the board holds an error for `command`, the last one sent."""
         (code,) = self.read(Command.ERROR_CODE, timeout_s=timeout_s)
         if code:
@@ -119,7 +117,8 @@ class Dlpc900Link:
                 "Change dmd.exposure_us or dmd.dark_us." if code in (12, 14) else _RESTART_ADVICE,
             )
 
-    def _exchange(self, flags: int, command: Command, data: bytes, timeout_s: float) -> bytes:
+    def _exchange(self, flags: int, command: Command, data: bytes, timeout_s: float | None) -> bytes:
+        timeout_s = timeout_s or self._reply_timeout_s
         self._send(flags, command, data)
         report = self._receive(flags, timeout_s)
         if report is None:

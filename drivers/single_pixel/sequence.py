@@ -39,11 +39,12 @@ class SinglePixelSequence(Sequence):
                 **daq.readback(),
             }
             layout = {"channels": ["photodiode", "marker"], "batch_starts": sweep.batch_starts()}
-            samples_meta = {**meta, **layout, "rejected": reason}
+            samples_meta = {**meta, **layout, "axes": ["channel", "sample"], "rejected": reason}
             yield RawBlock(
                 "daq", "samples", sweep.samples()[None], frame, time_s, "V", cycle, meta=samples_meta
             )
 
+            meta["axes"] = ["pattern", "complement"] if patterns.complements else ["pattern"]
             shape = (-1, patterns.count, 2) if patterns.complements else (-1, patterns.count)
             volts = np.concatenate([[], *(batch.volts for batch in batches)], dtype=np.float32).reshape(shape)
             if rejection is None:

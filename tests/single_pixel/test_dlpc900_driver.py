@@ -1,3 +1,4 @@
+import threading
 import time
 from itertools import pairwise
 
@@ -24,6 +25,7 @@ class TestDlpc900(DeviceContract):
     rig = RIG
     device = "dmd"
     change = {"exposure_us": 2000, "region_left_px": 100}  # noqa: RUF012
+    rig_changes = {"devices.dmd.reply_timeout_s": 0.2}  # noqa: RUF012
 
 
 @pytest.fixture
@@ -139,3 +141,11 @@ def test_a_board_in_use_or_with_another_serial_number_is_refused(bench):
     second.configure(second.settings.model_copy(update={"serial_number": "other"}))
     with pytest.raises(DeviceError, match="SIM900"):
         second.open()
+
+
+def test_opening_waits_for_mirrors_that_unpark_slowly_after_standby(bench):
+    registers = DmdState(bench.world).registers
+    registers[dmd_state.POWER][0] = registers[dmd_state.PARK][0] = 1
+    threading.Timer(0.3, registers[dmd_state.PARK].fill, [0]).start()
+    load(bench.device("dmd"))
+    assert np.array_equal(shown_masks(bench.world), MASKS)

@@ -209,3 +209,13 @@ def test_a_stop_in_mid_upload_leaves_the_next_session_right(bench, monkeypatch):
             list(bench.blocks(1))
     assert make_emulator(bench.world, "dmd").is_safe()
     assert agreement(bench, list(bench.blocks(1))[-1]) > 0.97
+
+
+@pytest.mark.parametrize(("complements", "axes"), [(False, ["pattern"]), (True, ["pattern", "complement"])])
+def test_blocks_and_the_pattern_asset_name_their_axes(complements, axes):
+    with local_bench(RIG, SHORT | {"sequence.complements": complements}) as bench:
+        samples, readings = bench.blocks(1)
+        (asset,) = bench.assets.values()
+    assert samples.meta["axes"] == ["channel", "sample"]
+    assert (readings.meta["axes"], readings.data.ndim) == (axes, len(axes) + 1)
+    assert asset.meta["axes"] == ["pattern", "byte"]
