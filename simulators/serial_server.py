@@ -47,7 +47,8 @@ class SerialEmulator(Emulator):
             if host and not self._exchange(host, host in readable, unasked):
                 host.close()
                 host = None
-            if listener in readable:
+            # A host that has just spoken may have hung up since, so a caller waits for the next turn.
+            if listener in readable and host not in readable:
                 caller, _ = listener.accept()
                 if host or self.has_fault("unplugged"):
                     caller.close()
