@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -52,7 +52,8 @@ class Subscriber:
         self._timeout_s = timeout_s
         self._next_seq: dict[str, int] = {}
         self._sockets: list[Socket] = []
-        self._poller = zmq.Poller()
+        self._seq_at_start: Mapping[str, int] | None = None
+        self._held: Message | None = None
         self._newest: dict[object, Message] = {}
         self._arrival = threading.Condition()
         self._closing = False
@@ -69,7 +70,6 @@ class Subscriber:
     def _connect(self, daemon: Daemon, offset: PortOffset) -> None:
         socket = new_socket(zmq.SUB, daemon.key)
         self._sockets.append(socket)
-        self._poller.register(socket, zmq.POLLIN)
         socket.rcvhwm = _QUEUE_MESSAGES[offset]
         for topic in (*self._topics, "event"):
             socket.subscribe(topic)
@@ -112,20 +112,33 @@ class Subscriber:
                 break
             if message.topic.startswith(self._topics):
                 yield message
-        published = {
-            topic: seq for topic, seq in header["next_seq"].items() if topic.startswith(self._topics)
-        }
-        while any(self._next_seq.get(topic, 0) < seq for topic, seq in published.items()):
-            trailing = self.receive(_TRAILING_S)
-            if trailing is None or trailing.header["session"] != session:
-                break
-            yield trailing
-        for topic, seq in published.items():
-            if (unseen := seq - self._next_seq.get(topic, seq)) > 0:
-                self.missed[topic] += unseen
-                self._next_seq[topic] = seq
+        yield from self._trailing(session, header["next_seq"])
         if "event".startswith(self._topics):
             yield message
+
+    def _trailing(self, session: str, next_seq: Mapping[str, int]) -> Iterator[Message]:
+        """The raw frames that are still on their way at the end. What never comes is counted."""
+        owed = {topic: seq for topic, seq in next_seq.items() if topic.startswith(self._topics)}
+        while any(
+            topic.startswith("raw/") and self._expected(topic, seq) < seq for topic, seq in owed.items()
+        ):
+            message = self._take(_TRAILING_S, raw_only=True)
+            if message is None:
+                break
+            if message.header["session"] == session:
+                yield message
+            elif message.header["seq"] >= owed.get(message.topic, 0):
+                self._held = message
+                break
+        for topic, seq in owed.items():
+            if (unseen := seq - self._expected(topic, seq)) > 0:
+                self.missed[topic] += unseen
+                self._next_seq[topic] = seq
+
+    def _expected(self, topic: str, otherwise: int) -> int:
+        """The next `seq` of a topic, going by its last message or else by the last session's start."""
+        at_start = otherwise if self._seq_at_start is None else self._seq_at_start.get(topic, 0)
+        return self._next_seq.get(topic, at_start)
 
     def _next_of(self, session: str | None) -> Message:
         """A reader that fell behind may have lost the `end` event too, so a silence is looked into."""
@@ -144,25 +157,35 @@ class Subscriber:
             raise NoDaemonError(f"no message on {', '.join(self._topics)} for {self._timeout_s:g} s")
         return message
 
-    def _take(self, timeout_s: float) -> Message | None:
-        if self._reader:
-            with self._arrival:
-                if not self._arrival.wait_for(lambda: self._newest, timeout_s):
-                    return None
-                message = self._newest.pop(next(iter(self._newest)))
-        elif arrived := self._read(timeout_s):
-            message = arrived
-        else:
+    def _take(self, timeout_s: float, *, raw_only: bool = False) -> Message | None:
+        if self._held:
+            held, self._held = self._held, None
+            return held
+        message = self._pop_newest(timeout_s, raw_only) if self._reader else self._read(timeout_s, raw_only)
+        if message is None:
             return None
         seq = message.header["seq"]
-        missed = max(0, seq - self._next_seq.get(message.topic, seq))
+        if message.topic == "event" and message.header["type"] == "start":
+            self._seq_at_start = {**message.header["next_seq"], "event": seq}
+        missed = max(0, seq - self._expected(message.topic, seq))
         self._next_seq[message.topic] = seq + 1
         if missed:
             self.missed[message.topic] += missed
         return replace(message, missed=missed)
 
-    def _read(self, timeout_s: float) -> Message | None:
-        for socket, _ in self._poller.poll(int(timeout_s * 1000)):
+    def _pop_newest(self, timeout_s: float, raw_only: bool) -> Message | None:
+        def slots() -> list[object]:
+            return [slot for slot in self._newest if not raw_only or str(slot).startswith("raw/")]
+
+        with self._arrival:
+            waiting = self._arrival.wait_for(slots, timeout_s)
+            return self._newest.pop(waiting[0]) if waiting else None
+
+    def _read(self, timeout_s: float, raw_only: bool = False) -> Message | None:
+        poller = zmq.Poller()
+        for socket in self._sockets[-1:] if raw_only else self._sockets:
+            poller.register(socket, zmq.POLLIN)
+        for socket, _ in poller.poll(int(timeout_s * 1000)):
             return decode([frame.buffer for frame in socket.recv_multipart(copy=False)])
         return None
 

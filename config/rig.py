@@ -21,7 +21,7 @@ class RecordingSettings(Settings):
     """The `[recording]` table."""
 
     keep: Annotated[Literal["all", "results"], LIVE] = "all"
-    """`results` leaves out raw frames and keeps histograms, results and events. Read as a session starts."""
+    """`results` leaves out raw frames and keeps histograms, results and events. Set it between sessions."""
     file_limit_gb: float = Field(20.0, gt=0)
     """A longer session rolls over into further files of this size."""
     reserve_gb: float = Field(2.0, ge=0)

@@ -4,9 +4,11 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from logging.handlers import RotatingFileHandler
 
 from scotopic.daemon.data_folder import data_folder
+from scotopic.daemon.write_behind import WriteBehind
 
 _FILE_BYTES = 10_000_000
 _OLD_FILES = 5
@@ -30,13 +32,15 @@ class _JsonLines(logging.Formatter):
         return json.dumps(getattr(record, "fields", {}) | line)
 
 
-class _ToOperator(logging.Handler):
-    def __init__(self, say: Callable[[str, int], None]) -> None:
-        super().__init__(logging.INFO)
-        self._say = say
+class _Handler(logging.Handler):
+    def __init__(self, file: logging.Handler, writer: WriteBehind, say: Callable[[str, int], None]) -> None:
+        super().__init__()
+        self._file, self._writer, self._say = file, writer, say
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._say(record.getMessage(), record.levelno)
+        self._writer.submit(partial(self._file.handle, record))
+        if record.levelno >= logging.INFO:
+            self._say(record.getMessage(), record.levelno)
 
 
 @contextmanager
@@ -45,11 +49,10 @@ def daemon_log(port: int, say: Callable[[str, int], None]) -> Iterator[None]:
     logger = logging.getLogger("scotopic")
     logger.setLevel(logging.DEBUG)
     path = data_folder("logs") / f"daemon-{port}.jsonl"
-    with closing(
-        RotatingFileHandler(path, maxBytes=_FILE_BYTES, backupCount=_OLD_FILES, encoding="utf-8")
-    ) as file:
-        file.setFormatter(_JsonLines())
-        logger.handlers = [file, _ToOperator(say)]
+    file = RotatingFileHandler(path, maxBytes=_FILE_BYTES, backupCount=_OLD_FILES, encoding="utf-8")
+    file.setFormatter(_JsonLines())
+    with closing(file), closing(WriteBehind()) as writer:
+        logger.handlers = [_Handler(file, writer, say)]
         try:
             yield
         finally:

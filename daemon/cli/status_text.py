@@ -18,7 +18,7 @@ def status_lines(status: Json) -> Iterator[str]:
         yield from _count_lines(session)
     elif status["summary"]:
         yield from summary_lines(status["summary"])
-    if status["fault"] and not status["summary"]:
+    if status["fault"] and status["fault"] not in (status["summary"] or {}).get("faults", ()):
         yield f"  fault: {status['fault']}"
 
 

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from functools import partial
 
 from scotopic.daemon.hosts.host import Host, Launch
 from scotopic.daemon.hosts.lifeline import take_lifeline
@@ -25,7 +26,7 @@ def main() -> None:
         os._exit(1)
 
     threading.Thread(target=outlive_parent_briefly, daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: host.leave())
+    signal.signal(signal.SIGTERM, lambda *_: host.post(partial(host.tell, "terminated")))
     host.run()
     flush_closed_sockets(1.5)
     # A thread may be stuck in a vendor library, and everything that matters has been closed.

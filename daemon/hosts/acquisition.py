@@ -110,6 +110,10 @@ class AcquisitionHost(Host):
         self._jobs.put(self._source.tend)
         return done
 
+    def do_admit(self, token: str) -> None:
+        assert self._stream
+        self._stream.feed.admit(token)
+
     def do_forget(self, token: str) -> None:
         assert self._stream
         self._stream.feed.forget(token)

@@ -58,6 +58,7 @@ class GatewayHost(Host):
         self._results: Counter[str] = Counter()
         self._latencies: defaultdict[str, Latencies] = defaultdict(Latencies)
         self._offered = 0
+        self._prefixes: dict[str, bytes] = {}
 
     def do_prepare(self, queue_mb: float, subscriber_queue_mb: float, next_seq: dict[str, int]) -> Json:
         network = self.launch.network
@@ -72,11 +73,19 @@ class GatewayHost(Host):
         self.cleanup.callback(self._say_goodbye)
         return {"address": address, "feed": self._feed.address}
 
-    def do_begin(self, session: str) -> None:
+    def do_begin(self, session: str, truth_from: str) -> None:
+        self._prefixes = {truth_from: b"truth/"}
         self._session, self.active, self._offered = session, True, 0
         self._results.clear()
         self._latencies.clear()
         self._feed.begin()
+
+    def do_admit(self, token: str, pipeline: str | None) -> None:
+        """Let a worker publish its pipeline's results, or the recorder read them all."""
+        if pipeline:
+            self._prefixes[token] = f"result/{pipeline}/".encode()
+        else:
+            self._feed.admit(token)
 
     def do_flush(self) -> Json:
         """End the recorder's stream. The session's counts are final from here on."""
@@ -113,20 +122,24 @@ class GatewayHost(Host):
 
     def _read_inbox(self) -> None:
         note_text, *parts = (frame.buffer for frame in self._inbox.recv_multipart(copy=False))
-        note = json.loads(bytes(note_text))
-        if "tally" in note:
-            # It came behind the worker's last result, so that is published by now.
-            self.tell("drained", consumer=note["token"], tally=note["tally"])
-        elif self._publish(parts) and "finishes" in note:
-            self._results[note["finishes"]] += 1
-            self._latencies[note["finishes"]].add(time.time() - note["stamp_s"])
+        # What comes from a remote worker must not be able to end the session.
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            note = json.loads(bytes(note_text))
+            prefix = self._prefixes[note["token"]]
+            if "tally" in note:
+                # It came behind the worker's last result, so that is published by now.
+                self.tell("drained", consumer=note["token"], tally=dict(note["tally"]))
+            elif self._publish(parts, prefix) and "stamp_s" in note:
+                pipeline = prefix.decode().split("/")[1]
+                self._results[pipeline] += 1
+                self._latencies[pipeline].add(time.time() - note["stamp_s"])
 
-    def _publish(self, parts: Sequence[Any]) -> bool:
+    def _publish(self, parts: Sequence[Any], prefix: bytes) -> bool:
         assert self._outlet
-        topic, header = bytes(parts[0]), json.loads(bytes(parts[1]))
-        if header["session"] != self._session or not topic.startswith((b"result/", b"truth/")):
+        topic, header, payload = bytes(parts[0]), json.loads(bytes(parts[1])), parts[2]
+        if header["session"] != self._session or not topic.startswith(prefix):
             return False
-        numbered = [topic, encode_header(header | {"seq": self._outlet.take_seq(topic.decode())}), parts[2]]
+        numbered = [topic, encode_header(header | {"seq": self._outlet.take_seq(topic.decode())}), payload]
         self._outlet.publish(numbered)
         if self._feed.queued_bytes():
             self._offered += 1

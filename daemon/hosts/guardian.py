@@ -13,8 +13,9 @@ import zmq
 from scotopic.client.connection import new_socket
 from scotopic.client.wire import encode_header
 from scotopic.config.rig_parser import parse_rig, parse_table
+from scotopic.config.settings import DeviceSettings
 from scotopic.daemon.device_lock import device_lock
-from scotopic.daemon.driver_factory import make_driver
+from scotopic.daemon.driver_factory import driver_class, make_driver
 from scotopic.daemon.fault import Fault
 from scotopic.daemon.hosts.host import Host, Json, Launch
 from scotopic.drivers import Device, Emitter
@@ -49,17 +50,27 @@ class GuardianHost(Host):
         self._calls = new_socket(zmq.ROUTER)
         address = self.launch.network.bind_internal(self._calls)
         self.watch(self._calls, self._read_calls)
-        self._responsible, self._checked_s = may_be_live, time.monotonic()
+        self._responsible = self._may_be_live = may_be_live
+        self._checked_s = time.monotonic()
         self.cleanup.callback(self._leave_safe)
         return {"address": address}
 
     def do_open(self) -> None:
-        if self._device is None:
+        if self._device is not None:
+            return
+        try:
             self._open()
+        except Exception:
+            # A laser keeps emitting when its last holder dies, so one that cannot be asked is not safe.
+            if self._may_be_live or issubclass(driver_class(self._rig, self.launch.name), Emitter):
+                self._responsible, self._checked_s = True, time.monotonic()
+                if self._safety == "unknown":
+                    self.tell("unsafe")
+            raise
 
     def do_begin(self, emit: bool) -> None:
         self.do_open()
-        self.active = True
+        self.active = self._may_be_live = True
         if isinstance(self._device, Emitter):
             self.do_emit(emit)
         else:
@@ -163,7 +174,7 @@ class GuardianHost(Host):
         if not self._responsible:
             return
         self.do_end()
-        deadline_s = time.monotonic() + _LAST_TRIES_S
+        deadline_s = time.monotonic() + _LAST_TRIES_S * self._may_be_live
         while self._safety != "safe" and time.monotonic() < deadline_s:
             time.sleep(0.2)
             self._try_to_open()
@@ -171,6 +182,19 @@ class GuardianHost(Host):
             logging.critical("%s MAY STILL BE ON OR MOVING. Switch it off by hand.", self.launch.name)
         if self._device:
             self._device.close()
+
+    def _configure(self, device: Device[Any], settings: DeviceSettings) -> None:
+        before = device.readback()
+        try:
+            device.configure(settings)
+        except Exception:
+            # A plain refusal changes nothing. Anything else may have left the laser locked, or half set.
+            if self._safety == "emitting" and device.readback() != before:
+                self._secure()
+                message = "is locked, because a change failed; `scotopic arm` lets it emit again"
+                self.tell("warning", part=self.launch.name, message=message)
+            raise
+        self._rig = replace(self._rig, devices={**self._rig.devices, self.launch.name: settings})
 
     def _read_calls(self) -> None:
         while self._calls.poll(0):
@@ -195,9 +219,7 @@ class GuardianHost(Host):
                 raise Fault(name, f"refused {method}, because its guardian holds it safe")
             if method != "configure":
                 return {"result": getattr(self._device, method)(*call["arguments"], **call["keywords"])}
-            settings = parse_table(type(self._device.settings), call["arguments"][0])
-            self._device.configure(settings)
-            self._rig = replace(self._rig, devices={**self._rig.devices, name: settings})
+            self._configure(self._device, parse_table(type(self._device.settings), call["arguments"][0]))
             return {"result": None}
         except Exception as error:
             return {"fault": Fault.from_error(name, error).to_json()}

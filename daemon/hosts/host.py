@@ -90,11 +90,11 @@ class Host:
         self.leave()
 
     def leave(self) -> None:
-        """End the loop. Any thread or signal handler may call this."""
+        """End the loop. Any thread may call this."""
         self.post(self._leaving.set)
 
     def post(self, action: Callable[[], None]) -> None:
-        """Have the loop's thread run `action`."""
+        """Have the loop's thread run `action`. A signal handler may call this too."""
         self._posted.append(action)
         with suppress(OSError):
             self._wake_out.send(b"!")

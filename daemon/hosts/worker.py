@@ -122,7 +122,7 @@ class WorkerHost(ConsumerHost):
         envelope = self._envelope | {"settings": self._pipeline.settings.model_dump(mode="json")}
         for position, message in enumerate(result_messages(name, result, envelope), 1):
             finishes = position == len(result.outputs) and result.final and stamp_s is not None
-            note: Json = {"finishes": name, "stamp_s": stamp_s} if finishes else {}
+            note: Json = {"stamp_s": stamp_s} if finishes else {}
             self._gateway.send(message, **note)
         if result.notice != self._notice and time.monotonic() - self._noticed_s > _NOTICE_EVERY_S:
             self._notice = result.notice

@@ -8,6 +8,7 @@ import json
 import struct
 from collections import Counter, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,19 +54,31 @@ class Feed:
         self.unreachable: list[str] = []
         self._queue_bytes = queue_bytes
         self._readers: dict[bytes, _Reader] = {}
+        self._admitted: set[str] = set()
 
     def read_report(self) -> None:
         """Call when the socket is readable."""
-        identity, text = self.socket.recv_multipart()
-        report = json.loads(text)
-        if "token" in report:
-            self.forget(report["token"])
-            self._readers[identity] = _Reader(report["token"], report["wants_bulk"])
+        identity, *frames = self.socket.recv_multipart()
+        # What comes from a remote worker must not be able to end the session.
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            report = json.loads(frames[0])
+            if identity in self._readers:
+                self._readers[identity].finished_bytes = int(report["finished_bytes"])
+            elif report["token"] in self._admitted:
+                self._welcome(identity, _Reader(report["token"], report["wants_bulk"]))
+
+    def admit(self, token: str) -> None:
+        """Let a reader join, once."""
+        self._admitted.add(token)
+
+    def _welcome(self, identity: bytes, reader: _Reader) -> None:
+        self._admitted.remove(reader.token)
+        self.forget(reader.token)
+        with suppress(zmq.ZMQError):
             self.socket.send_multipart([identity, b"welcome"])
+            self._readers[identity] = reader
             for parts in self.preamble.values():
                 self._send(identity, parts, 0.0)
-        elif identity in self._readers:
-            self._readers[identity].finished_bytes = report["finished_bytes"]
 
     def offer(self, parts: Sequence[Any], frames: int, stamp_s: float, *, may_drop: bool = True) -> None:
         """Send bulk data to each reader that has room. An empty queue takes a message of any size."""

@@ -8,7 +8,7 @@ import zmq
 from scotopic.client.connection import PortOffset, new_socket
 from scotopic.daemon.links.network import Network
 
-_MAX_QUEUED_MESSAGES = 256
+_MAX_QUEUED_MESSAGES = {PortOffset.RAW: 64, PortOffset.RESULTS: 256}
 # A result's outputs come in one burst, and up to half of a queue may be taken by messages already sent.
 _MESSAGES_PER_TOPIC = 4
 _FIRST_LIMITS = {PortOffset.RAW: _MESSAGES_PER_TOPIC, PortOffset.RESULTS: 32}
@@ -22,6 +22,7 @@ class Outlet:
     ) -> None:
         self.next_seq = dict(next_seq)
         self._queue_bytes = queue_bytes
+        self._most_messages = _MAX_QUEUED_MESSAGES[offset]
         self._largest_bytes = 0
         self._topics: set[bytes] = set()
         self._prefixes: set[bytes] = set()
@@ -63,6 +64,6 @@ class Outlet:
         """
         self._topics.add(topic)
         self._largest_bytes = max(self._largest_bytes, size_bytes)
-        fitting = min(self._queue_bytes // self._largest_bytes, _MAX_QUEUED_MESSAGES)
+        fitting = min(self._queue_bytes // self._largest_bytes, self._most_messages)
         if (limit := max(fitting, _MESSAGES_PER_TOPIC * len(self._topics))) > self._limit:
             self.socket.sndhwm = self._limit = limit

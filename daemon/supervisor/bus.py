@@ -106,11 +106,11 @@ class Bus:
                 self.on_applicant(applicant)
             return
         child.heard_s = time.monotonic()
-        child.status = message.get("status", child.status)
+        child.status = dict(message.get("status", child.status))
         if kind == "hello":
             child.connected(identity)
         elif kind == "beat":
-            child.busy_s = message["busy_s"]
+            child.busy_s = float(message["busy_s"])
         elif kind == "reply":
             child.busy_s = 0.0
             child.replied(message)

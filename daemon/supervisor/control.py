@@ -31,7 +31,6 @@ from scotopic.daemon.supervisor.supervisor import Supervisor
 # Anything larger costs its sender the connection, before it costs the daemon memory.
 _HARD_LIMIT_BYTES = 1 << 20
 _MAX_OPEN_REQUESTS = 256
-_ALWAYS_TAKEN = ("stop", "disarm", "status")
 
 
 class ControlServer:
@@ -66,8 +65,11 @@ class ControlServer:
                 raise ScotopicError("a request is one frame of JSON")
             request = parse_request(body[0].bytes)
             _check_rights(request, body[0])
-            if len(self._open_requests) > _MAX_OPEN_REQUESTS and request.command not in _ALWAYS_TAKEN:
-                raise ScotopicError(f"{_MAX_OPEN_REQUESTS} requests are waiting already; try again later")
+            is_slow = isinstance(request, Wait | Set)
+            if len(self._open_requests) > _MAX_OPEN_REQUESTS * (1 + request.needs_control) and is_slow:
+                raise ScotopicError(
+                    f"{len(self._open_requests)} requests are waiting already; try again later"
+                )
             if isinstance(request, AssetQuery):
                 buffers = supervisor.asset(request.name)
             text = encode_header({"ok": True, **await _carry_out(request, supervisor)})

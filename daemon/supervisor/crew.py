@@ -4,7 +4,6 @@ import asyncio
 import shutil
 import tempfile
 from collections.abc import Awaitable, Iterable
-from contextlib import suppress
 from typing import Any
 
 from scotopic.config.rig import Rig
@@ -25,7 +24,6 @@ from scotopic.daemon.supervisor.events import Events
 from scotopic.daemon.supervisor.options import DaemonOptions
 
 _START_S = 120.0
-_SETTLE_S = 15.0
 _COMPILE_S = 900.0
 _GRACE_S = {GUARDIAN: 16.0, SCENE: 20.0, WORKER: 0.0}
 _DEFAULT_GRACE_S = 6.0
@@ -56,6 +54,7 @@ class Crew:
         self._members: dict[tuple[Role, str], Child] = {}
         self._hardware_lock = asyncio.Lock()
         self._gateway_lock = asyncio.Lock()
+        self._recorder_lock = asyncio.Lock()
         self._worker_locks = {name: asyncio.Lock() for name in rig.pipelines}
         self.unconfirmed: set[str] = set()
         """Devices whose guardian died, until a new one has made them safe."""
@@ -132,19 +131,15 @@ class Crew:
         async with self._hardware_lock:
             return
 
-    async def hardware_settled(self) -> None:
-        """Wait a while for any rescue that is under way."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self.hardware_opened(), _SETTLE_S)
-
     async def disband(self) -> None:
         await self._dismiss(child for child in self._members.values() if child.role is not GATEWAY)
         await self._dismiss(self.all(GATEWAY))
         self._remove_emulator_folder()
 
     async def _ensure_recorder(self) -> None:
-        if not self.ready(RECORDER):
-            await self._prepare(await self._start(RECORDER), _START_S)
+        async with self._recorder_lock:
+            if not self.ready(RECORDER):
+                await self._prepare(await self._start(RECORDER), _START_S)
 
     async def _ensure_hardware(self) -> None:
         async with self._hardware_lock:

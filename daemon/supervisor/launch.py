@@ -7,12 +7,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from scotopic.config.errors import ScotopicError
 from scotopic.config.rig import Rig
 from scotopic.daemon.hosts.lifeline import take_lifeline
 from scotopic.daemon.links.network import Network
 from scotopic.daemon.supervisor.child import Json
 from scotopic.daemon.supervisor.console_keeper import keep_console
 from scotopic.daemon.supervisor.control import ControlServer
+from scotopic.daemon.supervisor.hazards import alarm
 from scotopic.daemon.supervisor.options import DaemonOptions, SessionPlan
 from scotopic.daemon.supervisor.supervisor import Supervisor
 
@@ -64,13 +66,13 @@ async def _run(
             supervisor.takes_sessions = False
             work.cancel()
             await asyncio.wait([work])
-            await supervisor.stop()
-            await supervisor.crew.hardware_settled()
+            unknown = await supervisor.shut_down()
             await control.finish()
-            await supervisor.crew.disband()
             for task in [*tasks, *console]:
                 task.cancel()
             await asyncio.wait([*tasks, *console])
+        if unknown and not plan:
+            raise ScotopicError(alarm(" and ".join(unknown)))
         return supervisor.summary
 
 

@@ -2,8 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import BaseModel, StringConstraints, ValidationError
 
 from scotopic.daemon.supervisor.child import Child, Json
+
+
+class _Tally(BaseModel):
+    delivered: dict[str, int]
+    next_frame: dict[Annotated[str, StringConstraints(pattern="^raw/.+/")], int]
+    skipped: int = 0
 
 
 class Ledger:
@@ -22,7 +32,7 @@ class Ledger:
         return status if status.get("session") == self._session else {}
 
     def skipped(self, name: str) -> int:
-        return sum(tally.get("skipped", 0) for tally in self._tallies_of(name))
+        return sum(tally.skipped for tally in self._tallies_of(name))
 
     def raw(self, acquisition: Json, *, final: bool) -> Json:
         """Counts by device. Until they are final, frames that wait in a queue count as delivered."""
@@ -33,9 +43,9 @@ class Ledger:
         for name, processes in self._processes.items():
             if final:
                 for tally in self._tallies_of(name):
-                    delivered[name].update(tally.get("delivered", {}))
+                    delivered[name].update(tally.delivered)
                     # If acquisition was killed, its consumers saw more than its last heartbeat told.
-                    acquired |= Counter(tally.get("next_frame", {}))
+                    acquired |= Counter(tally.next_frame)
             else:
                 for process in processes:
                     delivered[name].update(counted.get("sent", {}).get(process.token, {}))
@@ -55,10 +65,13 @@ class Ledger:
                 )
         return devices
 
-    def _tallies_of(self, name: str) -> list[Json]:
-        return [
-            self.tallies.get(child.token) or self.own(child.status) for child in self._processes.get(name, [])
-        ]
+    def _tallies_of(self, name: str) -> list[_Tally]:
+        tallies = []
+        for child in self._processes.get(name, []):
+            # A remote worker's numbers come from another machine. If they make no sense, its frames are lost.
+            with suppress(ValidationError):
+                tallies.append(_Tally.model_validate(self.tallies.get(child.token) or self.own(child.status)))
+        return tallies
 
 
 def _stream_counts(acquired: int, lost_in_device: int, delivered: Mapping[str, int]) -> Json:

@@ -38,6 +38,8 @@ class LiveSettings:
             document = with_changes(document, earlier)
         for key in changes:
             _refuse_if_fixed(self._crew.rig, key)
+            if key.startswith("recording.") and self._in_session():
+                raise RigError(f"{key}: cannot change during a session; stop it first")
         check_rig(parse_rig(with_changes(document, changes)))
         self._pending.append(changes)
         applying = self._bus.background(self._apply(changes))

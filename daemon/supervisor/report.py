@@ -20,6 +20,7 @@ class Report:
         self._samples: deque[tuple[float, dict[str, int]]] = deque(maxlen=_RATE_SAMPLES)
         self._reported_loss: dict[str, int] = {}
         self._told_space = False
+        self.overrun_s = 0.0
 
     def follow(self, child: Child) -> None:
         """Take figures from this process, also after it has been replaced."""
@@ -37,7 +38,7 @@ class Report:
             disk = self._sources[RECORDER].status.get("disk", {})
             recording = disk | {"lost_results": gateway.get("unrecorded_results", 0)}
         return {
-            "duration_s": round(acquisition.get("elapsed_s", 0.0), 3),
+            "duration_s": round(acquisition.get("elapsed_s", 0.0) + self.overrun_s, 3),
             "cycles": acquisition.get("cycles", 0),
             "raw": self._ledger.raw(acquisition, final=final),
             "results": results,
@@ -54,7 +55,8 @@ class Report:
         }
 
     def next_seq(self) -> dict[str, int]:
-        return {**self._status(ACQUISITION).get("next_seq", {}), **self._status(GATEWAY).get("next_seq", {})}
+        publishers = [self._sources[role] for role in (ACQUISITION, GATEWAY) if role in self._sources]
+        return {topic: seq for child in publishers for topic, seq in child.status.get("next_seq", {}).items()}
 
     def sample(self) -> None:
         """Call once a second."""

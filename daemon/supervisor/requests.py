@@ -1,5 +1,6 @@
 """The control requests of docs/wire-format.md. None can name a path, an address or code."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
@@ -8,8 +9,9 @@ from scotopic.config.errors import ScotopicError
 
 MAX_REQUEST_BYTES = 64 * 1024
 
-# No separator, drive or leading dot, so it stays inside the folder of recordings.
-_FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w .+-]{0,99}$")]
+# No separator, drive or leading dot, nor a name that is a device in every Windows folder.
+_FILE_NAME = re.compile(r"^(?!(?i:con|prn|aux|nul|(com|lpt)\w) *(\.|\Z))\w[\w .+-]{0,99}\Z")
+_FileName = Annotated[str, StringConstraints(pattern=_FILE_NAME)]
 
 
 class _Request(BaseModel):

@@ -24,6 +24,7 @@ from scotopic.daemon.supervisor.child import (
 )
 from scotopic.daemon.supervisor.crew import Crew, all_of
 from scotopic.daemon.supervisor.events import Events
+from scotopic.daemon.supervisor.hazards import Hazards
 from scotopic.daemon.supervisor.ledger import Ledger
 from scotopic.daemon.supervisor.options import SessionPlan
 from scotopic.daemon.supervisor.report import Report
@@ -37,10 +38,13 @@ _WORKER_RESTARTS = 3
 _LAST_BLOCK_S = 0.2
 _STOP_S = 5.0
 _DRAIN_S = 60.0
+_KEPT_FAULTS = 100
 
 
 class Session:
-    def __init__(self, plan: SessionPlan, crew: Crew, bus: Bus, events: Events, *, replaying: bool) -> None:
+    def __init__(
+        self, plan: SessionPlan, crew: Crew, bus: Bus, events: Events, hazards: Hazards, *, replaying: bool
+    ) -> None:
         self.id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
         self.plan = plan
         self.state: Literal["starting", "running", "stopping"] = "starting"
@@ -48,7 +52,10 @@ class Session:
         self.faults: list[Fault] = []
         self.started = asyncio.Event()
         """Set once frames flow, or the session has given up."""
-        self._crew, self._bus, self._events = crew, bus, events
+        self.has_run = False
+        self._crew, self._bus, self._events, self._hazards = crew, bus, events, hazards
+        self._replaying = replaying
+        self._is_hurried = False
         self._outcome: Outcome = "fault"
         self._ending = asyncio.Event()
         self._joined: set[Child] = set()
@@ -63,13 +70,15 @@ class Session:
         self.report = Report(crew, events, self.ledger, recording=self._path is not None)
 
     def end(self, outcome: Outcome) -> None:
+        self._is_hurried |= outcome != "completed"
         if not self._ending.is_set():
             self._outcome, self.state = outcome, "stopping"
             self._ending.set()
 
     def fail(self, fault: Fault, *, fatal: bool = True) -> None:
-        if str(fault) not in map(str, self.faults):
-            self.faults.append(fault)
+        # One failure that ends a session is often met by several of its steps.
+        if not (fatal and str(fault) in map(str, self.faults)):
+            self.faults = [*self.faults, fault][:_KEPT_FAULTS]
             self._events.fault(fault, fatal=fatal)
         if fatal:
             self.end("fault")
@@ -80,14 +89,15 @@ class Session:
         self._events.session = self.id
         self._bus.set_in_session(True)
         beginning = asyncio.create_task(self._attempt(self._begin()))
-        while not self._ending.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._ending.wait(), 1.0)
-            self.report.sample()
+        await self._attempt(self._watch())
         beginning.cancel()
         await asyncio.wait([beginning])
         await self._stop_hardware()
-        await self._drain()
+        stopped_s = time.monotonic()
+        await self._attempt(self._drain())
+        if self._replaying:
+            # A replay reads ahead, so it is over only when its pipelines are.
+            self.report.overrun_s = time.monotonic() - stopped_s
         summary = await self._close()
         self._bus.set_in_session(False)
         self._events.session = None
@@ -131,6 +141,12 @@ class Session:
         except Exception as error:
             self.fail(Fault.from_error("supervisor", error))
 
+    async def _watch(self) -> None:
+        while not self._ending.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ending.wait(), 1.0)
+            self.report.sample()
+
     async def _begin(self) -> None:
         crew = self._crew
         await crew.assemble(recorder=self._path is not None)
@@ -138,14 +154,21 @@ class Session:
         gateway, acquisition = crew.need(GATEWAY), crew.need(ACQUISITION)
         self.report.follow(gateway)
         self.report.follow(acquisition)
-        await gateway.call("begin", _CALL_S, session=self.id)
+        await gateway.call("begin", _CALL_S, session=self.id, truth_from=acquisition.token)
         if self._path:
             await self._join_recorder(self._path, workers)
         await all_of(map(self._join_worker, workers))
         recording = str(self._path) if self._path else None
         facts = {"notes": self.plan.notes, "armed": self.armed}
         message = f"session {self.id} started" + (f", recording to {recording}" if recording else "")
-        self._events.emit("start", message, rig=crew.rig.to_document(), recording=recording, **facts)
+        self._events.emit(
+            "start",
+            message,
+            rig=crew.rig.to_document(),
+            recording=recording,
+            next_seq=self.report.next_seq(),
+            **facts,
+        )
         await all_of(map(self._begin_guarding, crew.all(GUARDIAN)))
         for guardian in crew.all(GUARDIAN):
             if crew.safety(guardian) == "safe":
@@ -155,6 +178,8 @@ class Session:
                 self._events.emit("warning", message, part=guardian.name)
         limits: Json = {"cycles": self.plan.cycles, "duration_s": self.plan.duration_s}
         header = {"session": self.id, **facts}
+        # The shortest session may end, and cancel this step, before the reply is read.
+        self.has_run = True
         await acquisition.call("start", _CALL_S, header=header, gateway=gateway.facts["address"], **limits)
         if not self._ending.is_set():
             self.state = "running"
@@ -177,9 +202,19 @@ class Session:
             await asyncio.sleep(0.05)
         return worker
 
+    async def _admit(self, consumer: Child) -> None:
+        self.ledger.enrol(consumer)
+        pipeline = consumer.name if consumer.role is WORKER else None
+        await all_of(
+            [
+                self._crew.need(ACQUISITION).call("admit", _CALL_S, token=consumer.token),
+                self._crew.need(GATEWAY).call("admit", _CALL_S, token=consumer.token, pipeline=pipeline),
+            ]
+        )
+
     async def _join_worker(self, worker: Child) -> None:
         feed, gateway = (self._crew.need(role).facts["address"] for role in (ACQUISITION, GATEWAY))
-        self.ledger.enrol(worker)
+        await self._admit(worker)
         await worker.call("join", _CALL_S, session=self.id, feed=feed, gateway=gateway)
         if self._ending.is_set():
             worker.notify("cut_short")
@@ -193,7 +228,7 @@ class Session:
         await recorder.call("open", _CALL_S, path=str(path), files=files, **limits)
         self._recorder = recorder
         self.report.follow(recorder)
-        self.ledger.enrol(recorder)
+        await self._admit(recorder)
         feeds = {"feed": crew.need(ACQUISITION).facts["address"], "results": crew.need(GATEWAY).facts["feed"]}
         await recorder.call("join", _CALL_S, session=self.id, keep_raw=self._keeps_raw, **feeds)
         self._joined.add(recorder)
@@ -218,6 +253,7 @@ class Session:
     async def _drain(self) -> None:
         deadline_s = time.monotonic() + _DRAIN_S
         source_gone = False
+        progress: list[object] = []
         while waiting := [
             child for child in self._joined if child.ready and child.token not in self.ledger.tallies
         ]:
@@ -229,6 +265,9 @@ class Session:
                 # Their results, and their last word, have nowhere to go.
                 for worker in (child for child in waiting if child.role is WORKER):
                     self._bus.dismiss(worker, Fault(worker.label, "lost the gateway"), 0.0)
+            before, progress = progress, [consumer.status.get("delivered") for consumer in waiting]
+            if progress != before and not self._is_hurried:
+                deadline_s = time.monotonic() + _DRAIN_S
             if time.monotonic() > deadline_s:
                 for consumer in waiting:
                     problem = f"had not finished its queue {_DRAIN_S:g} s after the session"
@@ -240,7 +279,7 @@ class Session:
     async def _close(self) -> Json:
         gateway = self._crew.ready(GATEWAY)
         flushed = gateway and await self._attempt(gateway.call("flush", _CALL_S))
-        await self._crew.hardware_settled()
+        await self._hazards.settled()
         self.report.announce_losses(self.report.figures(final=True))
         if self._recorder and self._recorder.ready:
             end_event = self._events.header("end", self._verdict(), **self._summary())

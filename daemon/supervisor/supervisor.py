@@ -11,20 +11,17 @@ from scotopic.daemon.fault import Fault
 from scotopic.daemon.links.network import Network
 from scotopic.daemon.supervisor.bus import Bus
 from scotopic.daemon.supervisor.child import ACQUISITION, GATEWAY, GUARDIAN, RECORDER, WORKER, Child, Json
-from scotopic.daemon.supervisor.crew import Crew, all_of
+from scotopic.daemon.supervisor.crew import Crew
 from scotopic.daemon.supervisor.events import Events
+from scotopic.daemon.supervisor.hazards import Hazards
 from scotopic.daemon.supervisor.live_settings import LiveSettings
 from scotopic.daemon.supervisor.options import DaemonOptions, SessionPlan
 from scotopic.daemon.supervisor.session import Session
 
 _KEPT_ASSETS = 64
-_RESCUE_S = 3.0
-_EMIT_S = 20.0
+# SIGTERM from a service manager reaches every process at once, and then the supervisor takes the lead.
+_SIGTERM_S = 0.5
 _log = logging.getLogger("scotopic")
-
-
-def _alarm(device: str) -> str:
-    return f"{device} MAY STILL BE ON OR MOVING: a safe state could not be confirmed. Switch it off by hand."
 
 
 class Supervisor:
@@ -34,9 +31,11 @@ class Supervisor:
         self.events = Events(simulated=rig.simulated)
         self.crew = Crew(rig, options, self.bus, self.events)
         self.settings = LiveSettings(self.crew, self.bus, self.events, lambda: self.session is not None)
+        self.hazards = Hazards(self.crew, self.bus, self.events)
         self.session: Session | None = None
         self.summary: Json | None = None
         self.takes_sessions = True
+        self._is_leaving = False
         self._running: asyncio.Task[None] | None = None
         self._booted = asyncio.Event()
         self._fault: Fault | None = None
@@ -59,7 +58,7 @@ class Supervisor:
         self._fault = None
         self._assets.clear()
         self.session = Session(
-            plan, self.crew, self.bus, self.events, replaying=self.options.replay is not None
+            plan, self.crew, self.bus, self.events, self.hazards, replaying=self.options.replay is not None
         )
         self._running = asyncio.create_task(self._run(self.session))
         return self.session
@@ -67,8 +66,12 @@ class Supervisor:
     async def start(self, plan: SessionPlan) -> str:
         session = self.begin(plan)
         await session.started.wait()
-        if session.faults and session.state != "running":
-            raise session.faults[0]
+        if not session.has_run:
+            raise (
+                session.faults[0]
+                if session.faults
+                else ScotopicError("the session was stopped before it began")
+            )
         return session.id
 
     async def stop(self) -> None:
@@ -90,19 +93,23 @@ class Supervisor:
             )
         if session:
             session.armed = False
-        guardians = self.crew.all(GUARDIAN)
         try:
-            await all_of(
-                guardian.call("emit", _EMIT_S, emit=armed) for guardian in guardians if guardian.ready
-            )
+            await self.hazards.set_emission(armed)
         finally:
             if is_running and not self.options.replay:
                 self.bus.background(self.settings.refresh())
-        if unknown := [guardian.name for guardian in guardians if self.crew.safety(guardian) == "unknown"]:
-            raise ScotopicError(_alarm(" and ".join(unknown)))
         if session:
-            session.armed = any(self.crew.safety(guardian) == "emitting" for guardian in guardians)
             self.events.emit("laser", "armed" if armed else "disarmed: lasers are locked", armed=armed)
+
+    async def shut_down(self) -> list[str]:
+        """End the session and every process. Returns the devices that could not be confirmed safe."""
+        self.takes_sessions, self._is_leaving = False, True
+        await self.stop()
+        await self.hazards.settled()
+        self.hazards.give_up()
+        unknown = self.hazards.named("unknown")
+        await self.crew.disband()
+        return unknown
 
     def asset(self, name: str) -> list[bytes]:
         if name not in self._assets:
@@ -115,7 +122,9 @@ class Supervisor:
         rig, session = self.crew.rig, self.session
         resting = "fault" if self._fault else "idle" if self._booted.is_set() else "starting"
         figures = session.report.live() if session else {}
-        about = session and {"id": session.id, "armed": session.armed, "notes": session.plan.notes}
+        is_about_to_emit = session is not None and session.state == "starting" and session.armed
+        armed = is_about_to_emit or bool(self.hazards.named("emitting"))
+        about = session and {"id": session.id, "armed": armed, "notes": session.plan.notes}
         children = self.bus.children.values()
         return {
             "state": session.state if session else resting,
@@ -174,12 +183,14 @@ class Supervisor:
         kind, session = message["type"], self.session
         if kind == "warning":
             self.events.emit("warning", f"{message['part']}: {message['message']}", part=message["part"])
+        elif kind == "terminated":
+            asyncio.get_running_loop().call_later(_SIGTERM_S, self._on_terminated, child)
         elif child.role is WORKER:
             return  # A remote worker has no say in the session.
         elif kind == "fault":
             self._report(Fault(**message["fault"]))
         elif kind == "unsafe":
-            self._raise_alarm(child.name)
+            self.hazards.raise_alarm(child.name)
         elif kind == "recovered":
             self.events.emit(
                 "recovered", f"{child.name} answers again and is confirmed safe", part=child.name
@@ -207,25 +218,15 @@ class Supervisor:
         else:
             self._report(fault)
         if child.role is GUARDIAN:
-            self.crew.unconfirmed.add(child.name)
-            self.bus.background(self._rescue(child.name))
+            self.hazards.guardian_failed(child.name)
         elif child.role is GATEWAY and not self.session:
             self.bus.background(self.crew.ensure_gateway())
 
-    async def _rescue(self, device: str) -> None:
-        overdue = asyncio.get_running_loop().call_later(_RESCUE_S, self._raise_alarm, device)
-        try:
-            await self.crew.rescue(device)
-        except Fault as fault:
-            self._report(fault)
-            self._raise_alarm(device)
-        else:
-            self.events.emit("recovered", f"{device} was reopened and is confirmed safe", part=device)
-        finally:
-            overdue.cancel()
-
-    def _raise_alarm(self, device: str) -> None:
-        self.events.emit("unsafe", _alarm(device), part=device)
+    def _on_terminated(self, child: Child) -> None:
+        if not self._is_leaving:
+            self.bus.fail(
+                child, Fault(child.label, "was ended by SIGTERM", "Use `scotopic stop` instead."), 4.0
+            )
 
     def _on_applicant(self, worker: Child) -> None:
         remote = [name for name, settings in self.crew.rig.pipelines.items() if settings.remote]

@@ -29,6 +29,25 @@ def test_run_fails_if_a_frame_is_lost(toy_rig, scotopic):
     assert json.loads(done.stdout)["raw"]["counter"]["lost"] > 0
 
 
+def test_a_start_during_start_up_gets_its_session(toy_rig, launch):
+    port = free_port()
+    launch("serve", toy_rig, "--no-console", "--port", port)
+    client = Client(port, timeout_s=60)
+    client.start(cycles=1, record=True)
+    assert client.wait()["outcome"] == "completed"
+    assert client.status()["state"] == "idle"
+
+
+def test_output_that_nobody_reads_does_not_hold_up_a_session(toy_rig, launch):
+    port = free_port()
+    launch("serve", toy_rig, "--no-console", "--port", port)
+    client = Client(port, timeout_s=60)
+    client.start()
+    for _ in range(30):  # Each prints 4 kB, and a pipe holds 64.
+        client.set({"total.label": "x" * 4000})
+    assert client.stop()["outcome"] == "stopped"
+
+
 def test_a_bad_rig_gets_one_line(toy_rig, scotopic):
     done = scotopic("run", toy_rig, "--set", "counter.gain=0")
     assert done.returncode == 1

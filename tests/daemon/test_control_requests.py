@@ -57,7 +57,9 @@ def test_no_bytes_disturb_a_session(toy):
     assert toy.client.stop()["faults"] == []
 
 
-@pytest.mark.parametrize("name", ["../up", "/tmp/absolute", "a/b", "a\\b", "C:x", ".hidden", "", "x\n"])
+@pytest.mark.parametrize(
+    "name", ["../up", "/tmp/absolute", "a/b", "a\\b", "C:x", ".hidden", "", "x\n", "com3", "NUL.mcap"]
+)
 def test_a_recording_cannot_be_named_out_of_the_data_folder(toy, name):
     with pytest.raises(RefusedError, match="plain file name"):
         toy.client.start(record=name)

@@ -1,5 +1,6 @@
 """Emission is judged by the emulated hardware's own state."""
 
+import json
 import signal
 
 import psutil
@@ -7,6 +8,7 @@ import pytest
 
 from scotopic.client import RefusedError
 from scotopic.config.rig_file import load_rig
+from scotopic.daemon.background import free_port
 from scotopic.simulators import make_emulator, simulated_hardware
 from scotopic.testing import wait_until
 
@@ -50,6 +52,23 @@ def test_unknown_is_not_safe(toy):
     wait_until(lambda: toy.events("recovered"))
     assert lamp.is_safe()
     toy.assert_next_session_works()
+
+
+def test_a_guardian_is_replaced_for_as_long_as_it_takes(toy):
+    lamp = make_emulator(toy.world, "lamp")
+    toy.start()
+    toy.world.inject("lamp", "hung")
+    first = toy.process("guardian lamp")
+    first.kill()
+    second = wait_until(
+        lambda: {toy.client.status()["processes"].get("guardian lamp", first.pid)} - {first.pid}
+    )
+    psutil.Process(*second).kill()
+    assert not lamp.is_safe()
+    toy.world.repair()
+    wait_until(lambda: toy.events("recovered"))
+    assert lamp.is_safe()
+    toy.client.wait()
 
 
 def test_a_frozen_supervisor_locks_the_laser(toy):
@@ -97,6 +116,24 @@ def test_a_closed_terminal_stops_the_session_in_good_order(toy_rig, powered, sim
         toy.daemon.process.send_signal(signal.SIGHUP)
         assert list(subscriber.session(session))[-1].header["outcome"] == "stopped"
     assert make_emulator(powered, "lamp").is_safe()
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="SIGTERM cannot be caught here")
+def test_a_service_manager_stops_a_recorded_session_in_good_order(toy_rig, simulated_bench, probe):
+    toy = probe(simulated_bench(toy_rig))
+    with toy.client.subscribe("event") as subscriber:
+        session = toy.start(record=True)
+        for pid in toy.client.status()["processes"].values():
+            psutil.Process(pid).terminate()
+        end = list(subscriber.session(session))[-1].header
+    assert (end["outcome"], end["faults"], end["raw"]["counter"]["lost"]) == ("stopped", [], 0)
+
+
+def test_a_laser_that_cannot_be_opened_is_not_safe(toy_rig, powered, scotopic):
+    powered.inject("lamp", "unplugged")
+    done = scotopic("run", toy_rig, "--json", "--emulators", powered.folder, "--port", free_port())
+    assert json.loads(done.stdout)["safety"] == {"lamp": "unknown"}
+    assert "lamp MAY STILL BE ON" in done.stderr
 
 
 def test_a_daemon_locks_the_laser_first_and_keeps_a_second_daemon_out(

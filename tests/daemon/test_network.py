@@ -92,6 +92,21 @@ def test_a_remote_worker_gets_its_files_and_every_frame(toy_rig, key_files, laun
     assert messages["event"].header["raw"]["counter"]["consumers"]["total"]["delivered"] == 60
 
 
+def test_nonsense_on_the_workers_ports_does_no_harm(toy_rig, simulated_bench):
+    changes = {"pipelines.far": {"pipeline": "total", "remote": True}}
+    daemon = simulated_bench(toy_rig, changes)
+    for offset, kind in ((4, zmq.DEALER), (5, zmq.DEALER), (6, zmq.PUSH)):
+        with new_socket(kind) as peer:
+            peer.linger = 5000
+            peer.connect(f"tcp://127.0.0.1:{daemon.port + offset}")
+            for text in (b"", b"[]", b'{"token": "made up", "wants_bulk": true}'):
+                peer.send(text)
+    processes = daemon.client.status()["processes"]
+    assert daemon.client.set({"counter.gain": 2})["applied"]
+    assert daemon.client.status()["processes"] == processes
+    assert daemon.client.status()["state"] == "idle"
+
+
 @pytest.fixture
 def two_hosts():
     """Two network namespaces joined by a cable, and by nothing else."""

@@ -8,7 +8,9 @@ from scotopic.simulators import make_emulator
 from scotopic.testing import wait_until
 
 
-@pytest.mark.parametrize(("harm", "cause"), [("kill", "ended unexpectedly"), ("suspend", "frozen")])
+@pytest.mark.parametrize(
+    ("harm", "cause"), [("kill", "ended unexpectedly"), ("terminate", "ended"), ("suspend", "frozen")]
+)
 def test_a_worker_is_restarted_while_acquisition_goes_on(
     toy, assert_counts_add_up, wait_until_gone, harm, cause
 ):

@@ -43,6 +43,17 @@ def test_no_frame_leaks_from_one_session_into_the_next(toy):
     assert not subscriber.missed
 
 
+@pytest.mark.parametrize("topics", [("raw/",), ("raw/", "result/")])
+def test_sessions_can_be_read_after_the_next_has_run(toy, topics):
+    with toy.client.subscribe(*topics) as subscriber:
+        sessions = []
+        for _ in range(2):
+            sessions.append(toy.client.start(cycles=3))
+            toy.client.wait()
+        assert [len(list(subscriber.session(session))) for session in sessions] == [3 + 3 * len(topics)] * 2
+    assert not subscriber.missed
+
+
 def test_a_duration_ends_the_session_with_a_whole_cycle(toy):
     toy.client.start(duration_s=0.2)
     summary = toy.client.wait()
@@ -100,6 +111,7 @@ def test_a_finished_session_is_reconstructed_again_after_a_change(toy):
         ({"lamp.ceiling_percent": 100}, "change it in the rig file"),
         ({"total.offset_file": "elsewhere.txt"}, "change it in the rig file"),
         ({"total.pipeline": "os"}, "change it in the rig file"),
+        ({"recording.keep": "results"}, "stop it first"),
         ({"simulated": False}, "no such setting"),
         ({"devices.lamp": {"driver": "counter"}}, "no such setting"),
     ],

@@ -37,6 +37,7 @@ class TotalSettings(PipelineSettings):
     offset_file: RigPath | None = None
     accumulate_s: Annotated[float, LIVE] = 0.0
     reconstruct_s: Annotated[float, LIVE] = 0.0
+    label: Annotated[str, LIVE] = ""
     padding_words: Annotated[int, LIVE] = 0
     crash_at_cycle: Annotated[int, LIVE] = -1
 
