@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import tempfile
 from collections.abc import Awaitable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from scotopic.config.rig import Rig
@@ -133,6 +134,10 @@ class Crew:
 
     async def disband(self) -> None:
         await self._dismiss(child for child in self._members.values() if child.role is not GATEWAY)
+        if gateway := self.ready(GATEWAY):
+            # Its answer shows that it has published every event before it is told to go.
+            with suppress(Fault):
+                await gateway.call("ping", _DEFAULT_GRACE_S)
         await self._dismiss(self.all(GATEWAY))
         self._remove_emulator_folder()
 
