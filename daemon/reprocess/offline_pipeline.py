@@ -73,9 +73,11 @@ class OfflinePipeline:
                 block = message_block(message)
                 if block.cycle >= cycles.stop:
                     return
-                if self._pipeline.accumulate(block) and block.ends_cycle and block.cycle in cycles:
+                is_due = self._pipeline.accumulate(block) and block.ends_cycle
+                # The history's results are made too, or outputs that wait for one would come out late.
+                if is_due and (block.cycle in cycles or history is not None):
                     result = self._reconstruct()
-                    if result.final:
+                    if result.final and block.cycle in cycles:
                         yield CycleResult(
                             result, self._envelope(in_force) | {"time_s": block.time_s, "cycle": block.cycle}
                         )

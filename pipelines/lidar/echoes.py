@@ -82,7 +82,9 @@ def _weigh(
                 window, glow, max(proposed - scattered, 0.0), max(own - scattered, 0.0)
             )
             evidence /= 1 + background.error**2 * floor
-            if proposed < max(scattered, background.least_contrast * floor * (passing == 1)):
+            # A shadow needs no contrast, and a hot pixel takes its surface from its neighbours.
+            needs_contrast = passing == 1 and background.usable[pixel]
+            if proposed < max(scattered, background.least_contrast * floor * needs_contrast):
                 evidence = -np.inf
             observed, expected = behind(
                 histograms, background, member[: int(background.usable[pixel])], position, sigma

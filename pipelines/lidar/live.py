@@ -19,6 +19,7 @@ from scotopic.pipelines.lidar.live_results import ResultMaker
 from scotopic.pipelines.lidar.window import SlidingWindow, Tally
 from scotopic.pipelines.pipeline import Pipeline
 
+_MAX_WAITING_CUBES = 16
 _READING_ONLY = {
     "gate_start_ps",
     "gate_stop_ps",
@@ -62,8 +63,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         self._cycle = 0
         self._finished_cycle = -1
         self._stop_frame = 0
-        self._cubes: deque[Output] = deque(maxlen=4)
-        self._due_cube: Output | None = None
+        self._cubes: deque[Output] = deque(maxlen=_MAX_WAITING_CUBES)
 
     def attach(self, name: str, asset: Output) -> None:
         if name.startswith(calibration.PREFIX) and name.removeprefix(calibration.PREFIX) in calibration.NAMES:
@@ -72,7 +72,6 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
     def configure(self, settings: LidarPipelineSettings) -> bool:
         changed, self.settings, self._maker.settings = settings != self.settings, settings, settings
         self._window.forget_before(self._finished_cycle + 1 - settings.window_cycles)
-        self._due_cube = None
         return changed and self._window.total.frames > 0
 
     def accumulate(self, block: RawBlock) -> bool:
@@ -86,7 +85,6 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         if not block.ends_cycle or self._timing is None:
             return False
         self._finish_cycle()
-        self._due_cube = self._cubes.popleft() if self._cubes else None
         return True
 
     def reconstruct(self) -> Result:
@@ -95,8 +93,8 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         result = self._maker.result(self._window.total, self._timing)
         if not self._window.total.frames:
             result = replace(result, first_frame=self._stop_frame, stop_frame=self._stop_frame)
-        if self._due_cube:
-            result = replace(result, outputs={**result.outputs, "pixel_histograms": self._due_cube})
+        if self._cubes:  # It waits for a result that is made, because a recording may keep nothing else.
+            result = replace(result, outputs={**result.outputs, "pixel_histograms": self._cubes.popleft()})
         return result
 
     def _add_frames(self, block: RawBlock) -> None:
@@ -137,8 +135,23 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
 
     def _queue_cube(self) -> None:
         if self._timing and self._unpublished.frames:
-            self._cubes.append(self._maker.pixel_histograms(self._unpublished, self._timing))
+            cube = self._maker.pixel_histograms(self._unpublished, self._timing)
+            if len(self._cubes) >= _MAX_WAITING_CUBES // 2 and _axis(self._cubes[-1]) == _axis(cube):
+                cube = _merged(self._cubes.pop(), cube)
+            self._cubes.append(cube)
             self._unpublished.clear()
+
+
+def _axis(cube: Output) -> tuple[object, ...]:
+    return cube.data.shape, cube.meta["start_ps"], cube.meta["bin_width_ps"]
+
+
+def _merged(earlier: Output, later: Output) -> Output:
+    frames = {
+        "first_frame": earlier.meta["first_frame"],
+        "frames": earlier.meta["frames"] + later.meta["frames"],
+    }
+    return Output(earlier.data + later.data, later.unit, {**later.meta, **frames})
 
 
 def _exposure(timing: FrameTiming) -> dict[str, object]:

@@ -106,6 +106,18 @@ def test_pixel_histograms_hold_every_frame_once_even_across_a_change():
     )
 
 
+def test_pixel_histograms_outlast_skipped_results():
+    pipeline = pipeline_with(pixel_histograms_s=0.1)
+    for cycle in range(30):
+        pipeline.accumulate(block(cycle))
+    cubes = [pipeline.reconstruct().outputs["pixel_histograms"] for _ in range(8)]
+    assert [cube.meta["first_frame"] for cube in cubes[1:]] == [
+        cube.meta["stop_frame"] for cube in cubes[:-1]
+    ]
+    assert sum(cube.meta["frames"] for cube in cubes) == 30 * FRAMES
+    assert sum(cube.data.sum() for cube in cubes) == pytest.approx(30 * 25 * 1024)
+
+
 def test_changed_settings_redo_the_last_result():
     pipeline = pipeline_with(window_cycles=3)
     results(pipeline, [block(0), block(1), block(2, 200)])
@@ -184,5 +196,6 @@ def test_the_simulated_tank_is_found_with_no_calibration_whichever_results_are_s
     assert score.median_error < 0.008
     for each in blocks:
         skipping.accumulate(replace(each, data=each.dense()))
-    for name, output in skipping.reconstruct().outputs.items():
-        assert np.array_equal(output.data, last.outputs[name].data, equal_nan=True)
+    outputs = skipping.reconstruct().outputs
+    for name, output in last.outputs.items():
+        assert np.array_equal(output.data, outputs[name].data, equal_nan=True)
