@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -31,6 +32,12 @@ def scotopic():
         return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def close_emulated_ports_at_once(monkeypatch):
+    """pyserial sleeps 0.3 s after closing a socket, which the emulators do not need."""
+    monkeypatch.setattr("serial.urlhandler.protocol_socket.time", SimpleNamespace(sleep=lambda _: None))
 
 
 @pytest.fixture(scope="session", autouse=True)
