@@ -33,17 +33,18 @@ class Cost(NamedTuple):
 NEGLIGIBLE = Cost(0.1, 30.0)
 
 
+def processor_s(work: Callable[[], object]) -> float:
+    start_s = time.process_time()
+    work()
+    return time.process_time() - start_s
+
+
 def function_cost(work: Callable[[], object]) -> Cost:
-    """Memory is traced in a run of its own, as tracing takes time."""
-    start_s = time.process_time()
-    work()
-    spent_s = time.process_time() - start_s
+    """Tracing takes a little time, so quick work is timed again without it."""
     tracemalloc.start()
-    start_s = time.process_time()
-    work()
-    traced_s, peak_bytes = time.process_time() - start_s, tracemalloc.get_traced_memory()[1]
+    spent_s, peak_bytes = processor_s(work), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return Cost(min(spent_s, traced_s), peak_bytes / 1e6)
+    return Cost(spent_s if spent_s > 1 else min(spent_s, processor_s(work)), peak_bytes / 1e6)
 
 
 def command_cost(arguments: list) -> Cost:

@@ -36,9 +36,10 @@ def _compare_lanes(_: Any, frame: Any, first: Any) -> Any:
 
 
 _fired_pixels: Any = intrinsic(_compare_lanes)
+_lowest_bit: Any = trailing_zeros
 
 
-@njit("i8(u2[:,::1], u4[::1], u4[::1])", cache=True, nogil=True, _nrt=False)
+@njit("i8(u2[:,::1], u4[::1], u4[::1])", cache=True, nogil=True)
 def _list_photons(frames: NDArray[np.uint16], ends: NDArray[np.uint32], events: NDArray[np.uint32]) -> int:
     """Returns the number of events, or -1 as soon as the frames prove too full for a list."""
     count, one = np.uint64(0), np.uint64(1)
@@ -52,7 +53,7 @@ def _list_photons(frames: NDArray[np.uint16], ends: NDArray[np.uint32], events: 
             # that nothing could predict. What is written past `count` is overwritten or left behind.
             while True:
                 for _ in range(_SLOTS):
-                    pixel = np.uint64(first) + trailing_zeros(fired | one << np.uint64(_LANES - 1))
+                    pixel = np.uint64(first) + _lowest_bit(fired | one << np.uint64(_LANES - 1))
                     events[slot] = pixel << np.uint64(16) | frame[pixel]
                     slot += one
                     fired &= fired - one
@@ -61,7 +62,7 @@ def _list_photons(frames: NDArray[np.uint16], ends: NDArray[np.uint32], events: 
         ends[index] = count
         if count > _MAX_LISTED_SHARE * PIXELS * min(index + _GRACE_FRAMES, len(frames)):
             return -1
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 class PhotonPacker:
@@ -72,10 +73,16 @@ class PhotonPacker:
         """A copy of rows of the camera's buffer, without their footers."""
         ends = np.empty(len(frames), np.uint32)
         count = _list_photons(frames, ends, self._events)
-        copy = frames[:, :PIXELS].copy() if count < 0 else self._events[:count].copy()
-        if int(np.bitwise_or.reduce(copy, axis=None)) & 0xFFFF >= TDC_CODES:
-            raise camera_error(
-                f"frames are corrupt: they hold values above {TDC_CODES - 1}",
-                "Check the USB cable and the `firmware` setting, and switch the camera off and on.",
-            )
-        return copy.reshape(-1, *FRAME_SHAPE) if count < 0 else PhotonList(FRAME_SHAPE, ends, copy)
+        if count < 0:
+            return _checked(frames[:, :PIXELS].copy()).reshape(-1, *FRAME_SHAPE)
+        return PhotonList(FRAME_SHAPE, ends, _checked(self._events[:count].copy()))
+
+
+def _checked(words: NDArray[Any]) -> NDArray[Any]:
+    """Pixels and events alike have the code in their low 16 bits."""
+    if int(np.bitwise_or.reduce(words, axis=None)) & 0xFFFF >= TDC_CODES:
+        raise camera_error(
+            f"frames are corrupt: they hold values above {TDC_CODES - 1}",
+            "Check the USB cable and the `firmware` setting, and switch the camera off and on.",
+        )
+    return words

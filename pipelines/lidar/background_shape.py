@@ -35,9 +35,11 @@ def fit_shape(counts: Floats, block_exposure: Floats, sigma_bins: float) -> tupl
     comb = _comb(counts.sum(axis=0), block_exposure.sum(axis=0))
     exposure = block_exposure * comb
     # An echo that is too faint to show in any block may still show in their sum.
-    all_counts, all_exposure = (np.vstack([rows, rows.sum(axis=0)]) for rows in (counts, exposure))
+    all_counts, all_exposure = counts, exposure
+    if len(counts) > 1:
+        all_counts, all_exposure = (np.vstack([rows, rows.sum(axis=0)]) for rows in (counts, exposure))
     echoes = _shared_echoes(all_counts, all_exposure, sigma_bins)
-    kept = ~(echoes[:-1] | echoes[-1])
+    kept = ~(echoes[: len(counts)] | echoes[-1])
     counts, exposure = counts * kept, exposure * kept
     # A block that lost bins must not change the shape by being brighter or dimmer than the others.
     rough = counts.sum(axis=0) / (exposure.sum(axis=0) + 1e-3)

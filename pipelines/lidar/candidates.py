@@ -122,7 +122,8 @@ def _search(
                 passing = passing_share(*behind(histograms, background, members, position, sigma))
                 _offer(found, area, columns, (position, photons, passing, evidence / size**0.75), sigma)
             if background.shows_shadows and side > 1 and level > threshold:
-                position, evidence = shadow_edge(work.scores, background.shape, level, sigma)
+                spans = work.spans[:span_count]
+                position, evidence = shadow_edge(work.scores, spans, background.cumulative, level, sigma)
                 if evidence > threshold:
                     passing = passing_share(*behind(histograms, background, members, position, sigma))
                     photons = 0.5 * width_bins * level / size * background.shape[int(position)]

@@ -27,10 +27,11 @@ class _Lanes:
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder = builder
-        self.arrays = [
-            context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else None
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
+        self.arrays = {
+            place: context.make_array(kind)(context, builder, arguments[place])
+            for place, kind in enumerate(signature.args)
+            if isinstance(kind, types.Array)
+        }
 
     def row(self, argument: int, index: Any) -> Any:
         return self.builder.gep(

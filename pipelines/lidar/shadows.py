@@ -61,15 +61,42 @@ def _find_drops(segments: Doubles, rates: Doubles, columns: int, pooled: Doubles
 
 
 @subroutine
-def shadow_edge(scores: Floats, shape: Doubles, level: float, sigma_bins: float) -> tuple[float, float]:
-    """Where a surface would best explain an end of the backscatter in `scores`, and the evidence for it."""
-    edge, best, evidence = 0, 0.0, 0.0
-    for time_bin in range(len(scores) - 1, -1, -1):
-        evidence += np.log(DEEP_SHADOW) * scores[time_bin] + (1 - DEEP_SHADOW) * level * shape[time_bin]
-        if evidence > best:
-            edge, best = time_bin, evidence
+def shadow_edge(
+    scores: Floats, spans: Integers, cumulative: Doubles, level: float, sigma_bins: float
+) -> tuple[float, float]:
+    """Where a surface would best explain an end of the backscatter in `scores`, and the evidence for it.
+
+    Only `spans` are walked, so the empty stretches of a long time axis cost nothing. They get sorted.
+    """
+    _sort_latest_first(spans)
+    edge, best, photons, reached = 0, 0.0, 0.0, len(scores)
+    for span in range(len(spans) + 1):
+        first, stop = (spans[span, 0], min(spans[span, 1], reached)) if span < len(spans) else (0, 0)
+        # Evidence grows all through an empty stretch, so only its first bin, `stop`, can be the edge.
+        for time_bin in range(stop, first - 1, -1):
+            if time_bin < stop:
+                photons += scores[time_bin]
+            expected = level * (cumulative[-1] - cumulative[time_bin])
+            evidence = np.log(DEEP_SHADOW) * photons + (1 - DEEP_SHADOW) * expected
+            if evidence > best:
+                edge, best = time_bin, evidence
+        reached = min(first, reached)
     # The echo carries on a little past the surface. A pixel that is dark all along shows no edge.
     return edge - 0.7 * sigma_bins, best if edge > 4 * sigma_bins else 0.0
+
+
+@subroutine
+def _sort_latest_first(spans: Integers) -> None:
+    """Shell's sort by `stop`, since a kernel cannot allocate."""
+    gap = len(spans)
+    while gap > 1:
+        gap = max(gap * 4 // 9, 1)
+        for index in range(gap, len(spans)):
+            first, stop, place = spans[index, 0], spans[index, 1], index
+            while place >= gap and spans[place - gap, 1] < stop:
+                spans[place, 0], spans[place, 1] = spans[place - gap, 0], spans[place - gap, 1]
+                place -= gap
+            spans[place, 0], spans[place, 1] = first, stop
 
 
 @subroutine
