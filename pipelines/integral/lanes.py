@@ -23,7 +23,7 @@ def _add_lanes(
 
         bias + sum(weight * max(samples[tap + x], floor) for tap, weight in zip(taps, weights))
 
-    and start fetching the samples that lie `ahead` of the last tap's.
+    and start fetching the samples that lie `ahead` of the last tap's. `span` and `floor` may be None.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -49,7 +49,10 @@ def _add_lanes(
             values = builder.load(address(samples, samples_at, index, stored), align=1)
             if isinstance(samples.dtype, types.Integer):
                 values = builder.uitofp(values, reals)
-            values = builder.select(builder.fcmp_ordered(">", values, spread(lowest)), values, spread(lowest))
+            if floor != types.none:
+                values = builder.select(
+                    builder.fcmp_ordered(">", values, spread(lowest)), values, spread(lowest)
+                )
             light = builder.fadd(light, builder.fmul(values, spread(weight)))
         prefetch = builder.module.declare_intrinsic(
             "llvm.prefetch",
@@ -61,14 +64,18 @@ def _add_lanes(
             [address(samples, samples_at, builder.add(index, lead), byte), whole(0), whole(2), whole(1)],
         )
 
-        lanes = ir.VectorType(whole, LANES)(list(range(LANES)))
-        start, stop = (
-            spread(builder.trunc(builder.sub(end, at_value), whole))
-            for end in cgutils.unpack_tuple(builder, span_value)
-        )
-        counted = builder.and_(builder.icmp_signed(">=", lanes, start), builder.icmp_signed("<", lanes, stop))
+        if span != types.none:
+            lanes = ir.VectorType(whole, LANES)(list(range(LANES)))
+            start, stop = (
+                spread(builder.trunc(builder.sub(end, at_value), whole))
+                for end in cgutils.unpack_tuple(builder, span_value)
+            )
+            counted = builder.and_(
+                builder.icmp_signed(">=", lanes, start), builder.icmp_signed("<", lanes, stop)
+            )
+            light = builder.select(counted, light, reals(None))
         target = address(total, total_at, at_value, reals)
-        added = builder.fadd(builder.load(target, align=1), builder.select(counted, light, reals(None)))
+        added = builder.fadd(builder.load(target, align=1), light)
         builder.store(added, target, align=1)
 
     return types.void(total, at, span, samples, taps, weights, floor, bias, ahead), generate

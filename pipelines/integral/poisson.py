@@ -5,7 +5,7 @@ from numba import njit
 
 from scotopic.pipelines.integral.bands import Image
 
-_CHUNK = 128
+_CHUNK = 64
 _UNROLLED = 5
 _INVERSION_LIMIT = 48.0
 """Above this rate an asymptotic quantile takes over. Its distribution function is within 1e-4 there."""

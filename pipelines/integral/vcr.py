@@ -67,7 +67,7 @@ def gather(
     """Fill (image, channel, H, W) with the mean of the views, each pixel taken at its own disparity.
 
     A map has one value, or one for each binned pixel, in full-size pixels per step. `visible` is
-    (view, *map shape). `images` may be a transposed array.
+    (view, *map shape). `images` may be a transposed array. `subpixel` is for views without `tones`.
     """
     tones = tones or Tones.linear(views)
     row_cells, column_cells = (
@@ -164,8 +164,12 @@ def _gather_rows(
                         taps = (upper, upper + beside, lower, lower + beside)
                         top, bottom = scale - scale * fy, scale * fy
                         weights = (top - top * fx, top * fx, bottom - bottom * fx, bottom * fx)
-                        for x in range(start & -LANES, span[1], LANES):
-                            add_lanes(total, x, span, flat, taps, weights, lowest, shift, width)
+                        head, tail = start & -LANES, (span[1] - 1) & -LANES
+                        add_lanes(total, head, span, flat, taps, weights, None, shift, width)
+                        for x in range(head + LANES, tail, LANES):
+                            add_lanes(total, x, None, flat, taps, weights, None, shift, width)
+                        if tail > head:
+                            add_lanes(total, tail, span, flat, taps, weights, None, shift, width)
                     else:
                         for x in range(start & -LANES, span[1], LANES):
                             add_lanes(total, x, span, flat, (upper,), (scale,), lowest, shift, width)
