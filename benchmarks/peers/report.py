@@ -40,7 +40,7 @@ class Row:
             self.work,
             self.figure(self.ours_s),
             f"{self.peer}: {self.figure(self.peer_s)}",
-            f"{self.peer_s / self.ours_s:.1f}x",
+            f"{self.peer_s / self.ours_s:.3g}x",
             f"{self.target:g}x" if self.target else "none",
             verdict if self.target or self.problem else "",
             f"{self.ours_s / limit_s:,.1f}x from {self.figure(limit_s)} ({limit})",

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES: Final = 16
+LANES: Final = 32
 FEATURE_COUNT: Final = 4
 INDEX_MASK: Final = (1 << 22) - 1
 """Wide enough for the largest image."""
@@ -85,11 +85,14 @@ def _offer_sample(_: Any, points: Any, sample: Any, index: Any, nearest: Any) ->
         lanes = _Lanes(context, builder, signature, arguments)
         keys = lanes.keys(lambda feature, _: lanes.element(1, feature), arguments[2])
         carried = cgutils.alloca_once_value(builder, keys)
-        with cgutils.for_range(builder, builder.extract_value(lanes.arrays[3].shape, 0)) as rank:
-            place = lanes.row(3, rank.index)
-            held, offered = builder.load(place, align=8), builder.load(carried)
-            builder.store(lanes.pick("<", held, offered), place, align=8)
-            builder.store(lanes.pick(">", held, offered), carried)
+        last = builder.sub(builder.extract_value(lanes.arrays[3].shape, 0), cgutils.intp_t(1))
+        beaten = builder.fcmp_ordered("<", keys, builder.load(lanes.row(3, last), align=8))
+        with builder.if_then(cgutils.is_not_null(builder, builder.bitcast(beaten, ir.IntType(LANES)))):
+            with cgutils.for_range(builder, builder.extract_value(lanes.arrays[3].shape, 0)) as rank:
+                place = lanes.row(3, rank.index)
+                held, offered = builder.load(place, align=8), builder.load(carried)
+                builder.store(lanes.pick("<", held, offered), place, align=8)
+                builder.store(lanes.pick(">", held, offered), carried)
 
     return types.void(points, sample, types.int64, nearest), generate
 
