@@ -6,6 +6,7 @@ its form for the processor, which needs no torch; `unrolled_torch` is the one th
 
 import math
 
+import numba
 import numpy as np
 
 from scotopic.config.errors import InputError
@@ -25,6 +26,14 @@ WIENER_CENTRE = 0.35
 TYPICAL_LOG_ERROR = -3
 """These three bring inputs and outputs to about unit size."""
 CONFIDENCE_TOLERANCE = 0.1
+EDGE_STEEPNESS = 2.5
+TYPICAL_BRIGHT = 0.85
+DETAIL_CHANNELS = (CELL * UPSCALE) ** 2
+EDGE_CHANNELS = 3 * CELL**2
+"""For each pattern pixel: how much of a two-level edge to blend in, its dark level and its bright level.
+
+Detail alone is linear in the features, and cannot put a sharp edge at every place within a cell.
+"""
 
 
 def conditions(sweep: Sweep) -> list[float]:
@@ -72,7 +81,7 @@ class Unrolled:
         self._start = _convolution(weights, "start", CELL**2, CHANNELS)
         self._rounds = [_Round(weights, f"rounds.{index}") for index in range(ROUNDS)]
         self._updates = [_convolution(weights, f"updates.{i}", CHANNELS, CELL**2) for i in range(ROUNDS - 1)]
-        self._detail = _convolution(weights, "detail", CHANNELS, (CELL * UPSCALE) ** 2)
+        self._detail = _convolution(weights, "detail", CHANNELS, DETAIL_CHANNELS + EDGE_CHANNELS)
         self._doubt = _convolution(weights, "doubt", CHANNELS, CELL**2)
 
     def __call__(self, sweep: Sweep) -> tuple[Floats, Floats]:
@@ -82,10 +91,11 @@ class Unrolled:
         seen, features = wiener, self._start(_fold(2 * (wiener - WIENER_CENTRE)), width)
         for index, one_round in enumerate(self._rounds):
             if index:
-                seen = wiener + _unfold(self._updates[index - 1](features, width), 1, shape)
+                seen = wiener + _unfold(self._updates[index - 1](features, width), shape)
             one_round.refine(features, width, data_step(sweep, seen), told)
-        image = bicubic(wiener) + _unfold(self._detail(features, width), UPSCALE, shape)
-        return image, _unfold(self._doubt(np.abs(features), width), 1, shape) + TYPICAL_LOG_ERROR
+        image = bicubic(wiener)
+        _add_detail(image, self._detail(features, width))
+        return image, _unfold(self._doubt(np.abs(features), width), shape) + TYPICAL_LOG_ERROR
 
 
 def _tensor(weights: Weights, name: str, *shape: int) -> Floats:
@@ -114,8 +124,24 @@ def _fold(image: Floats) -> Floats:
     return cells
 
 
-def _unfold(cells: Floats, scale: int, shape: tuple[int, int]) -> Floats:
-    side = CELL * scale
-    inner = cells[1:-1, 1:-1, : side**2]
-    image = inner.reshape(*inner.shape[:2], side, side).swapaxes(1, 2).reshape(len(inner) * side, -1)
-    return image[: shape[0] * scale, : shape[1] * scale]
+def _unfold(cells: Floats, shape: tuple[int, int]) -> Floats:
+    inner = cells[1:-1, 1:-1, : CELL**2]
+    image = inner.reshape(*inner.shape[:2], CELL, CELL).swapaxes(1, 2).reshape(len(inner) * CELL, -1)
+    return image[: shape[0], : shape[1]]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _add_detail(image: Floats, cells: Floats) -> None:
+    for row in range(image.shape[0] // UPSCALE):
+        for column in range(image.shape[1] // UPSCALE):
+            cell, down, across = cells[row // CELL + 1, column // CELL + 1], row % CELL, column % CELL
+            edge = DETAIL_CHANNELS + down * CELL + across
+            share = 0.5 + 0.5 * cell[edge] / (1 + abs(cell[edge]))
+            dark, bright = cell[edge + CELL**2], cell[edge + 2 * CELL**2] + TYPICAL_BRIGHT
+            middle = (dark + bright) / 2
+            for i in range(UPSCALE):
+                for j in range(UPSCALE):
+                    y, x = row * UPSCALE + i, column * UPSCALE + j
+                    smooth = image[y, x] + cell[(down * UPSCALE + i) * CELL * UPSCALE + across * UPSCALE + j]
+                    sharp = min(max(middle + EDGE_STEEPNESS * (smooth - middle), dark), bright)
+                    image[y, x] = smooth + share * (sharp - smooth)

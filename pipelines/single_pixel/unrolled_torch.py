@@ -14,8 +14,12 @@ from scotopic.pipelines.single_pixel.unrolled import (
     CELL,
     CHANNELS,
     CONDITIONS,
+    DETAIL_CHANNELS,
+    EDGE_CHANNELS,
+    EDGE_STEEPNESS,
     ROUNDS,
     STEP_GAIN,
+    TYPICAL_BRIGHT,
     TYPICAL_LOG_ERROR,
     WIENER_CENTRE,
     data_step,
@@ -64,7 +68,7 @@ class TorchUnrolled(nn.Module):
         self.start = _convolution(CELL**2, CHANNELS)
         self.rounds = nn.ModuleList(_Round() for _ in range(ROUNDS))
         self.updates = nn.ModuleList(_convolution(CHANNELS, CELL**2, 0.1) for _ in range(ROUNDS - 1))
-        self.detail = _convolution(CHANNELS, (CELL * UPSCALE) ** 2, 0.1)
+        self.detail = _convolution(CHANNELS, DETAIL_CHANNELS + EDGE_CHANNELS, 0.1)
         self.doubt = _convolution(CHANNELS, CELL**2, 0.1)
 
     def forward(self, wiener: Tensor, told: Tensor, step: DataStep) -> tuple[Tensor, Tensor, Tensor]:
@@ -75,8 +79,20 @@ class TorchUnrolled(nn.Module):
             if index:
                 seen = wiener + _unfold(self.updates[index - 1](features), 1, height, width)
             features = one_round(features, step(seen), told)
-        image = enlarge(wiener) + _unfold(self.detail(features), UPSCALE, height, width)
+        detail, edges = self.detail(features).split([DETAIL_CHANNELS, EDGE_CHANNELS], 1)
+        smooth = enlarge(wiener) + _unfold(detail, UPSCALE, height, width)
+        image = _with_edges(smooth, _unfold(edges, 1, height, width))
         return image, _unfold(self.doubt(features.abs()), 1, height, width) + TYPICAL_LOG_ERROR, seen
+
+
+def _with_edges(smooth: Tensor, edges: Tensor) -> Tensor:
+    share, dark, bright = edges.contiguous().chunk(3, 1)
+    share, dark, bright = (
+        functional.interpolate(each, scale_factor=UPSCALE)
+        for each in (0.5 + 0.5 * functional.softsign(share), dark, bright + TYPICAL_BRIGHT)
+    )
+    steep = EDGE_STEEPNESS * smooth - (EDGE_STEEPNESS - 1) / 2 * (dark + bright)
+    return smooth.lerp(steep.clamp(dark, bright), share)
 
 
 def _fold(images: Tensor) -> Tensor:

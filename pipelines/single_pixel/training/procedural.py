@@ -8,7 +8,7 @@ from scotopic.pipelines.single_pixel.prior import Floats, from_cosines
 
 def procedural_scene(rng: Generator, size: int) -> Floats:
     """(size, size), with a peak of 1."""
-    kind = rng.choice(3, p=[0.55, 0.4, 0.05])
+    kind = rng.choice(3, p=[0.47, 0.48, 0.05])
     scene = (_overlapping_objects, _stencil, _clouds)[kind](rng, size)
     light = np.maximum(scene, 0) + 1e-6
     normalised: Floats = (light / light.max()).astype(np.float32)
@@ -108,7 +108,7 @@ def _stencil(rng: Generator, size: int) -> Floats:
         else:
             stroke = _outline(rng, along, across, 0.8 * length, 0.8 * length * rng.uniform(0.4, 1))
         distance = np.minimum(distance, stroke)
-    scene = _cover(distance, rng.choice([1, 1, 1, 2, 4]).item())
+    scene = _cover(distance, rng.choice([1, 1, 1, 1, 1, 1, 2, 4]).item())
     if rng.random() < 0.12:
         scene = 1 - scene
     if rng.random() < 0.3:

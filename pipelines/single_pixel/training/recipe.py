@@ -38,9 +38,9 @@ from scotopic.pipelines.single_pixel.weights import (
     shipped_weights_path,
 )
 
-SHIPPED_STEPS: dict[NetworkMethod, int] = {"unrolled": 36_000, "srcnn": 2000, "cs-srcnn": 6000}
+SHIPPED_STEPS: dict[NetworkMethod, int] = {"unrolled": 18_000, "srcnn": 2000, "cs-srcnn": 6000}
 _TV_WEIGHT_PER_NOISE = 0.06
-_MAX_PROCEDURAL_SCENES = 15_000
+_MAX_PROCEDURAL_SCENES = 10_000
 
 
 @dataclass(frozen=True)

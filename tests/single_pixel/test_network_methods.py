@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+
+from scotopic.config.errors import InputError
+from scotopic.config.single_pixel.patterns import PatternSet
+from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
+from scotopic.pipelines.metrics import psnr_db
+from scotopic.pipelines.single_pixel.forward import as_patterns_see, bicubic, noise_deviation, noisy_readings
+from scotopic.pipelines.single_pixel.methods import Reconstructor
+from scotopic.pipelines.single_pixel.networks import UnrolledOnDevice, pick_device
+from scotopic.pipelines.single_pixel.srcnn import Srcnn
+from scotopic.pipelines.single_pixel.sweep import analyse_sweep, factorise
+from scotopic.pipelines.single_pixel.unrolled import Unrolled
+from scotopic.pipelines.single_pixel.weights import read_weights, shipped_weights_path
+from scotopic.simulators.single_pixel.targets import target_image
+
+PAPER_SET = PatternSet.named("random", 32, 300)
+HALF_THE_LIGHT = PatternSet.named("hadamard-zigzag", 32, 150)
+
+
+def prepare(patterns, method, **settings):
+    return Reconstructor(patterns, SinglePixelPipelineSettings(method=method, **settings))
+
+
+def measure(patterns, scene, blur_px=0.0, snr_db=15, seed=0):
+    seen = as_patterns_see(scene, patterns.shape, blur_px)
+    return noisy_readings(patterns.masks().astype(np.float32), seen, snr_db, np.random.default_rng(seed))
+
+
+def mean_psnr_db(patterns, method, scene, blur_px=0.0, **settings):
+    reconstruct = prepare(patterns, method, **settings)
+    images = [reconstruct(measure(patterns, scene, blur_px, seed=seed))["image"].data for seed in range(3)]
+    return np.mean([psnr_db(bicubic(image) if method == "tv" else image, scene) for image in images])
+
+
+def tuned_tv_db(scene, blur_px=0.0):
+    return max(mean_psnr_db(PAPER_SET, "tv", scene, blur_px, tv_strength=each) for each in (0.4, 1.0, 2.0))
+
+
+def test_srcnn_has_the_papers_size():
+    assert sum(parameter.numel() for parameter in Srcnn().parameters()) == 8129
+
+
+@pytest.mark.parametrize("target", ["G", "+"])
+def test_cs_srcnn_beats_srcnn_and_gains_3_db_over_tv(target):
+    scene = target_image(target, 96)
+    score = mean_psnr_db(PAPER_SET, "cs-srcnn", scene, 1.0)
+    assert score > mean_psnr_db(PAPER_SET, "srcnn", scene, 1.0)
+    assert score > tuned_tv_db(scene, 1.0) + 3
+
+
+@pytest.mark.parametrize(
+    ("target", "count"),
+    [
+        ("G", 150),
+        ("cameraman", 300),
+        pytest.param("cameraman", 150, marks=pytest.mark.xfail(strict=True, reason="it gains only 1.0 dB")),
+    ],
+)
+def test_default_method_gains_1_5_db_over_tv_from_300_random_patterns(target, count):
+    scene = target_image(target, 96)
+    assert (
+        mean_psnr_db(PatternSet.named("hadamard-zigzag", 32, count), "unrolled", scene)
+        > tuned_tv_db(scene) + 1.5
+    )
+
+
+@pytest.mark.parametrize(("shape", "count"), [((17, 23), 200), ((16, 16), 400), ((48, 40), 500)])
+def test_default_method_takes_patterns_and_sizes_that_it_never_saw(shape, count):
+    patterns = PatternSet.from_masks(np.random.default_rng(1).random((count, *shape)) < 0.2)
+    scene = target_image("G", (3 * shape[0], 3 * shape[1]))
+    assert mean_psnr_db(patterns, "unrolled", scene) > mean_psnr_db(patterns, "tv", scene)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (17, 23), (2, 3), (6, 70)])
+def test_processor_kernels_give_what_torch_gives(shape):
+    patterns = PatternSet.from_masks(np.random.default_rng(2).random((60, *shape)) < 0.5)
+    scene = target_image("coins", (3 * shape[0], 3 * shape[1]))
+    sweep, weights = (
+        analyse_sweep(factorise(patterns), measure(patterns, scene)),
+        read_weights(shipped_weights_path("unrolled")),
+    )
+    in_torch = UnrolledOnDevice(weights, pick_device("cpu"))(sweep)
+    for ours, torchs in zip(Unrolled(weights)(sweep), in_torch, strict=True):
+        np.testing.assert_allclose(ours, torchs, atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["unrolled", "cs-srcnn"])
+def test_unit_and_offset_leave_the_picture_alone(method):
+    reconstruct, readings = prepare(PAPER_SET, method), measure(PAPER_SET, target_image("coins", 96))
+    shifted = reconstruct(readings.astype(float) * 1e-6 + 0.01)["image"].data
+    assert shifted.min() >= 0
+    np.testing.assert_allclose(shifted * 1e6, reconstruct(readings)["image"].data, atol=5e-3)
+
+
+def test_confidence_is_the_chance_of_a_small_error():
+    reconstruct, promised, kept = prepare(HALF_THE_LIGHT, "unrolled"), [], []
+    for target in ("G", "cameraman", "astronaut", "coffee"):
+        scene = target_image(target, 96)
+        outputs = reconstruct(measure(HALF_THE_LIGHT, scene))
+        promised.append(outputs["confidence"].data)
+        kept.append(np.abs(outputs["image"].data - scene) < 0.1)
+    promised, kept = np.array(promised), np.array(kept)
+    assert promised.mean() == pytest.approx(kept.mean(), abs=0.1)
+    assert kept[promised > 0.9].mean() > 0.85 > 0.65 > kept[promised < 0.5].mean()
+
+
+def test_residual_stays_near_the_noise_and_shows_a_reading_that_the_image_ignores():
+    patterns, scene = PatternSet.named("random", 32, 600), target_image("G", 96)
+    reconstruct, readings = prepare(patterns, "unrolled"), measure(patterns, scene, blur_px=1.0)
+    noise = noise_deviation(as_patterns_see(scene, (32, 32), 1.0), 15)
+    meta = reconstruct(readings)["image"].meta
+    assert meta["residual_rms"] == pytest.approx(noise, rel=0.3)
+    assert meta["blur_px"] == pytest.approx(1.0, abs=0.25)
+    readings[77] += 10 * noise
+    assert reconstruct(readings)["residual"].data.argmax() == 77
+
+
+def test_weights_for_other_patterns_give_way_to_tv():
+    reconstruct = prepare(PatternSet.named("random", 32, 300, seed=1), "cs-srcnn")
+    assert reconstruct.method == "tv"
+    assert "trained for other patterns (300 random of 32x32)" in reconstruct.notice(None)
+
+
+def test_shipped_weights_say_what_they_were_trained_for():
+    weights = read_weights(shipped_weights_path("cs-srcnn"))
+    assert weights.patterns_id == PAPER_SET.masks_id
+    assert weights.recipe["water"] == {"blur_px": 1.0, "snr_db": 15.0}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:5000], "not a file from `scotopic train`"),
+        (lambda data: data.replace(b'"format_version":"1"', b'"format_version":"9"'), "upgrade Scotopic"),
+        (lambda data: data.replace(b'"0.bias"', b'"9.bias"'), "do not fit"),
+    ],
+)
+def test_damaged_weights_are_refused(tmp_path, damage, message):
+    path = tmp_path / "mine.safetensors"
+    path.write_bytes(damage(shipped_weights_path("srcnn").read_bytes()))
+    with pytest.raises(InputError, match=message):
+        prepare(PAPER_SET, "srcnn", weights=path)
+
+
+def test_missing_gpu_is_named():
+    with pytest.raises(InputError, match="cannot use the device 'cuda:63'"):
+        prepare(PAPER_SET, "srcnn", device="cuda:63")
