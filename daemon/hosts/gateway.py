@@ -121,6 +121,9 @@ class GatewayHost(Host):
         }
 
     def _read_inbox(self) -> None:
+        # A flush in the same turn of the loop may have emptied it.
+        if not self._inbox.poll(0):
+            return
         note_text, *parts = (frame.buffer for frame in self._inbox.recv_multipart(copy=False))
         # What comes from a remote worker must not be able to end the session.
         with suppress(ValueError, LookupError, TypeError, RecursionError):

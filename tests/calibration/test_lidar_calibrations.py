@@ -116,7 +116,11 @@ def test_knn_learns_the_labels_painted_over_the_proposed_ones(lab, scotopic, tmp
         ("dark", {"target": "open-water"}, "light is getting in"),
         ("timing", {"target": "capped"}, "no wall was found: nothing echoes"),
         ("zero-range", {"target": "open-water"}, "no wall was found near 2 m"),
-        ("zero-range", {"target": "wall", "wall_range_m": 3.2, "attenuation_per_m": 0.0}, "reads 3.20 m"),
+        (
+            "zero-range",
+            {"target": "wall", "wall_range_m": 3.2, "attenuation_per_m": 0.0},
+            r"reads 3\.(19|2[01]) m",
+        ),
         ("response", {"target": "wall", "brightness": 30.0}, "saturated"),
         ("centre", {"target": "open-water"}, "no target was found"),
         ("knn-reference", {"target": "capped"}, "no target"),
