@@ -50,6 +50,10 @@ class _Lanes:
     def pick(self, comparison: str, first: Any, second: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(comparison, first, second), first, second)
 
+    def any_below(self, keys: Any, row: Any) -> Any:
+        below = self.builder.fcmp_ordered("<", keys, self.builder.load(row, align=8))
+        return cgutils.is_not_null(self.builder, self.builder.bitcast(below, ir.IntType(LANES)))
+
     def keys(self, closest: Callable[[int, Any], Any], index: Any) -> Any:
         """`closest(feature, coordinates)` is the target's coordinate for each point."""
         builder, square = self.builder, _REALS([_NEARLY_ZERO] * LANES)
@@ -71,9 +75,7 @@ def _box_matters(_: Any, points: Any, box: Any, first_index: Any, keys: Any) -> 
             lowest, highest = lanes.element(1, feature), lanes.element(1, FEATURE_COUNT + feature)
             return lanes.pick("<", lanes.pick(">", coordinates, lowest), highest)
 
-        held = builder.load(lanes.row(3, cgutils.intp_t(0)), align=8)
-        beaten = builder.fcmp_ordered("<", lanes.keys(clamped, arguments[2]), held)
-        return cgutils.is_not_null(builder, builder.bitcast(beaten, ir.IntType(LANES)))
+        return lanes.any_below(lanes.keys(clamped, arguments[2]), lanes.row(3, cgutils.intp_t(0)))
 
     return types.boolean(points, box, types.int64, keys), generate
 
@@ -85,14 +87,13 @@ def _offer_sample(_: Any, points: Any, sample: Any, index: Any, nearest: Any) ->
         lanes = _Lanes(context, builder, signature, arguments)
         keys = lanes.keys(lambda feature, _: lanes.element(1, feature), arguments[2])
         carried = cgutils.alloca_once_value(builder, keys)
-        last = builder.sub(builder.extract_value(lanes.arrays[3].shape, 0), cgutils.intp_t(1))
-        beaten = builder.fcmp_ordered("<", keys, builder.load(lanes.row(3, last), align=8))
-        with builder.if_then(cgutils.is_not_null(builder, builder.bitcast(beaten, ir.IntType(LANES)))):
-            with cgutils.for_range(builder, builder.extract_value(lanes.arrays[3].shape, 0)) as rank:
-                place = lanes.row(3, rank.index)
-                held, offered = builder.load(place, align=8), builder.load(carried)
-                builder.store(lanes.pick("<", held, offered), place, align=8)
-                builder.store(lanes.pick(">", held, offered), carried)
+        ranks = builder.extract_value(lanes.arrays[3].shape, 0)
+        matters = lanes.any_below(keys, lanes.row(3, builder.sub(ranks, cgutils.intp_t(1))))
+        with builder.if_then(matters), cgutils.for_range(builder, ranks) as rank:
+            place = lanes.row(3, rank.index)
+            held, offered = builder.load(place, align=8), builder.load(carried)
+            builder.store(lanes.pick("<", held, offered), place, align=8)
+            builder.store(lanes.pick(">", held, offered), carried)
 
     return types.void(points, sample, types.int64, nearest), generate
 
