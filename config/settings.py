@@ -37,6 +37,10 @@ class Settings(BaseModel):
     def check_rig(self, rig: Rig) -> None:
         """Raise `RigError("<dotted key>: <problem>; <fix>")` if this table conflicts with the rest."""
 
+    def raw_block_bytes(self, rig: Rig) -> int:
+        """For a `[sequence]` table, the size of a large raw block. Subscribers' queues are sized from it."""
+        return 2_000_000
+
     @classmethod
     def is_live(cls, field: str) -> bool:
         return field in cls.model_fields and LIVE in cls.model_fields[field].metadata

@@ -8,9 +8,13 @@ from scotopic.config.errors import RigError
 from scotopic.config.integral.devices import D850Settings, Span, StageSettings
 from scotopic.config.integral.geometry import Geometry
 from scotopic.config.integral.mounting import Direction, check_perpendicular
+from scotopic.config.integral.scene import IntegralSceneSettings
 from scotopic.config.integral.view import CAMERA, STAGE
 from scotopic.config.rig import Rig
 from scotopic.config.settings import LIVE, Settings
+
+_CAMERA_WIDTH_PX = 4128
+_BYTES_PER_PIXEL = 3 * 4
 
 
 class IntegralSequenceSettings(Settings):
@@ -67,6 +71,10 @@ class IntegralSequenceSettings(Settings):
             f"the scan needs {name} from {low_mm:g} to {high_mm:g} mm, backlash included, "
             f"but the travel is {travel_mm[0]:g} to {travel_mm[1]:g} mm"
         )
+
+    def raw_block_bytes(self, rig: Rig) -> int:
+        width_px = rig.scene.width_px if isinstance(rig.scene, IntegralSceneSettings) else _CAMERA_WIDTH_PX
+        return width_px * (width_px * 2 // 3) * _BYTES_PER_PIXEL
 
     def check_rig(self, rig: Rig) -> None:
         rig.device(CAMERA, D850Settings)

@@ -22,7 +22,7 @@ from scotopic.daemon.hosts.live_source import LiveSource
 from scotopic.daemon.hosts.raw_stream import RawStream
 from scotopic.daemon.hosts.source import Source
 from scotopic.daemon.links.feed import Feed
-from scotopic.daemon.links.outlet import Outlet
+from scotopic.daemon.links.outlet import Outlet, queue_limit
 from scotopic.drivers import SessionStopped
 from scotopic.simulators import World
 
@@ -52,7 +52,7 @@ class AcquisitionHost(Host):
         self._rig = parse_rig(rig)
         network, limits = self.launch.network, self._rig.daemon
         feed = Feed(network, PortOffset.WORKER_RAW, int(limits.queue_mb * 1e6))
-        outlet = Outlet(network, PortOffset.RAW, int(limits.subscriber_queue_mb * 1e6), next_seq)
+        outlet = Outlet(network, PortOffset.RAW, queue_limit(self._rig, PortOffset.RAW), next_seq)
         self.watch(feed.socket, feed.read_report)
         self.watch(outlet.socket, outlet.read_subscriptions)
         self._stream = RawStream(feed, outlet, rig, settings_revision)

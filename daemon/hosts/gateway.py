@@ -60,9 +60,9 @@ class GatewayHost(Host):
         self._offered = 0
         self._prefixes: dict[str, bytes] = {}
 
-    def do_prepare(self, queue_mb: float, subscriber_queue_mb: float, next_seq: dict[str, int]) -> Json:
+    def do_prepare(self, queue_mb: float, subscriber_messages: int, next_seq: dict[str, int]) -> Json:
         network = self.launch.network
-        self._outlet = Outlet(network, PortOffset.RESULTS, int(subscriber_queue_mb * 1e6), next_seq)
+        self._outlet = Outlet(network, PortOffset.RESULTS, subscriber_messages, next_seq)
         self._feed = Feed(network, None, int(queue_mb * 1e6))
         self._inbox = new_socket(zmq.PULL)
         self._inbox.rcvhwm = _LINK_MESSAGES

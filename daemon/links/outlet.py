@@ -6,29 +6,36 @@ from typing import Any
 import zmq
 
 from scotopic.client.connection import PortOffset, new_socket
+from scotopic.config.rig import Rig
 from scotopic.daemon.links.network import Network
 
-_MAX_QUEUED_MESSAGES = {PortOffset.RAW: 64, PortOffset.RESULTS: 256}
+_FEWEST_BLOCKS, _MOST_BLOCKS = 4, 64
+_RESULTS_PER_BLOCK = 4
 # A result's outputs come in one burst, and up to half of a queue may be taken by messages already sent.
-_MESSAGES_PER_TOPIC = 4
-_FIRST_LIMITS = {PortOffset.RAW: _MESSAGES_PER_TOPIC, PortOffset.RESULTS: 32}
+_FEWEST_RESULTS_PER_PIPELINE = 20
 _MAX_SUBSCRIPTION_BYTES = 1024
 _LINGER_MS = 1000
 
 
+def queue_limit(rig: Rig, offset: PortOffset) -> int:
+    """ZeroMQ counts messages, not bytes, so a subscriber's limit follows from the size of a raw block."""
+    fitting = int(rig.daemon.subscriber_queue_mb * 1e6 // rig.sequence.raw_block_bytes(rig))
+    blocks = max(_FEWEST_BLOCKS, min(fitting, _MOST_BLOCKS))
+    if offset is PortOffset.RAW:
+        return blocks
+    return max(_RESULTS_PER_BLOCK * blocks, _FEWEST_RESULTS_PER_PIPELINE * (len(rig.pipelines) + 1))
+
+
 class Outlet:
     def __init__(
-        self, network: Network, offset: PortOffset, queue_bytes: int, next_seq: Mapping[str, int]
+        self, network: Network, offset: PortOffset, queue_messages: int, next_seq: Mapping[str, int]
     ) -> None:
         self.next_seq = dict(next_seq)
-        self._queue_bytes = queue_bytes
-        self._most_messages = _MAX_QUEUED_MESSAGES[offset]
-        self._largest_bytes = 0
-        self._topics: set[bytes] = set()
         self._prefixes: set[bytes] = set()
         self.socket = new_socket(zmq.XPUB)
-        self.socket.sndhwm = self._limit = _FIRST_LIMITS[offset]
-        self.socket.xpub_verbose = True
+        # Never change this once bound. In libzmq 4.3.5 a lower limit can leave a connection full for ever,
+        # and any change while a subscriber leaves can crash the process.
+        self.socket.sndhwm = queue_messages
         self.socket.maxmsgsize = _MAX_SUBSCRIPTION_BYTES
         self.socket.linger = _LINGER_MS
         network.bind_public(self.socket, offset)
@@ -43,8 +50,6 @@ class Outlet:
         notice = self.socket.recv()
         if notice.startswith(b"\x01"):
             self._prefixes.add(notice[1:])
-            # A new connection starts from the limit that the socket was bound with.
-            self.socket.sndhwm = self._limit
         elif notice.startswith(b"\x00"):
             self._prefixes.discard(notice[1:])
 
@@ -52,18 +57,4 @@ class Outlet:
         return topic.encode().startswith(tuple(self._prefixes))
 
     def publish(self, parts: Sequence[Any]) -> None:
-        if len(parts[2]):
-            self._make_room(bytes(parts[0]), sum(map(len, parts)))
         self.socket.send_multipart(parts, copy=False)
-
-    def _make_room(self, topic: bytes, size_bytes: int) -> None:
-        """ZeroMQ counts messages, not bytes, so the limit follows from the sizes that are seen.
-
-        It only ever rises. libzmq hears of progress once every half limit, so a lower limit can leave a
-        connection full for ever.
-        """
-        self._topics.add(topic)
-        self._largest_bytes = max(self._largest_bytes, size_bytes)
-        fitting = min(self._queue_bytes // self._largest_bytes, self._most_messages)
-        if (limit := max(fitting, _MESSAGES_PER_TOPIC * len(self._topics))) > self._limit:
-            self.socket.sndhwm = self._limit = limit

@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from typing import Any
 
+from scotopic.client.connection import PortOffset
 from scotopic.config.rig import Rig
 from scotopic.daemon.fault import Fault
+from scotopic.daemon.links.outlet import queue_limit
 from scotopic.daemon.supervisor.bus import Bus, worker_threads
 from scotopic.daemon.supervisor.child import (
     ACQUISITION,
@@ -95,7 +97,11 @@ class Crew:
             before = self.last(GATEWAY)
             gateway = await self._start(GATEWAY)
             next_seq = before.status.get("next_seq", {}) if before else {}
-            await self._prepare(gateway, _START_S, **self.rig.daemon.model_dump(), next_seq=next_seq)
+            limits = {
+                "queue_mb": self.rig.daemon.queue_mb,
+                "subscriber_messages": queue_limit(self.rig, PortOffset.RESULTS),
+            }
+            await self._prepare(gateway, _START_S, **limits, next_seq=next_seq)
             if before:
                 await asyncio.sleep(_RECONNECT_S)
             self._events.publish_through(gateway)

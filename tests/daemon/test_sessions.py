@@ -165,12 +165,14 @@ def test_an_overflowing_queue_is_a_counted_gap(toy, assert_counts_add_up):
 
 
 def test_a_frozen_subscriber_costs_only_itself_and_is_told(toy_rig, simulated_bench):
-    client = simulated_bench(toy_rig, {"sequence.frame_words": 5_000, "daemon.subscriber_queue_mb": 4}).client
+    client = simulated_bench(
+        toy_rig, {"sequence.frame_words": 5_000, "daemon.subscriber_queue_mb": 20}
+    ).client
     with client.subscribe("raw/") as frozen:
         session = client.start(cycles=100)
         assert client.wait()["raw"]["counter"]["lost"] == 0
         arrived = len(list(frozen.session(session)))
-    # The daemon held 4 MB for it, and its own queue and the sockets' buffers hold the rest.
+    # The daemon held 10 blocks for it, and its own queue and the sockets' buffers hold the rest.
     assert arrived < 120
     assert arrived + frozen.missed["raw/counter/frames"] == 200
 
@@ -193,6 +195,13 @@ def test_a_subscriber_keeps_receiving_when_messages_grow(toy):
             toy.client.set({"sequence.frame_words": frame_words})
             blocks = list(subscriber.session(toy.client.start(cycles=cycles)))
             assert len(blocks) == 2 * cycles
+
+
+def test_subscribers_may_come_and_go_at_any_time(toy):
+    toy.start()
+    for _ in range(100):
+        toy.client.subscribe("").close()
+    assert toy.client.stop()["faults"] == []
 
 
 def test_latest_only_gives_the_newest_and_counts_the_rest(toy):
