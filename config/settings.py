@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Annotated, Final
+from typing import TYPE_CHECKING, Annotated, ClassVar, Final
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+from scotopic.config.errors import RigError
 
 if TYPE_CHECKING:
     from scotopic.config.rig import Rig
@@ -65,3 +67,14 @@ class PipelineSettings(Settings):
     """Name of the pipeline."""
     remote: bool = False
     """Wait for `scotopic worker` to run this pipeline, instead of starting it on this machine."""
+
+    bench: ClassVar[str | None] = None
+    """The only bench whose frames the pipeline can read, if there is one."""
+
+    def check_rig(self, rig: Rig) -> None:
+        if self.bench not in (None, rig.bench):
+            problem = f'"{self.pipeline}" needs bench = "{self.bench}"'
+            raise RigError(f'{self.key_in(rig)}.pipeline: {problem}; use "{rig.bench}"')
+
+    def key_in(self, rig: Rig) -> str:
+        return next(key for key, table in rig.tables() if table is self)

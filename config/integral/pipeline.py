@@ -40,5 +40,7 @@ class MethodSettings(Settings):
 class IntegralPipelineSettings(MethodSettings, PipelineSettings):
     """A `[pipelines.NAME]` table with `pipeline = "integral"`."""
 
+    bench = "integral"
+
     depths_mm: Annotated[Depths, LIVE] = Field((), max_length=MAX_PLANES)
     """Distances of the focal planes. If there are none, the planes go where the scene's main surfaces are."""

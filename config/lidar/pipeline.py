@@ -19,6 +19,8 @@ DEFAULT_METHOD: Method = "pooled-likelihood"
 class LidarPipelineSettings(PipelineSettings):
     """A `[pipelines.NAME]` table with `pipeline = "lidar"`."""
 
+    bench = "lidar"
+
     method: Annotated[Method, LIVE] = DEFAULT_METHOD
     """How histograms become depths."""
     window_cycles: Annotated[int, LIVE] = Field(1, ge=1, le=120)
@@ -51,10 +53,10 @@ class LidarPipelineSettings(PipelineSettings):
         return self
 
     def check_rig(self, rig: Rig) -> None:
-        key = next(key for key, table in rig.tables() if table is self)
-        if not isinstance(rig.sequence, LidarSequenceSettings):
-            raise RigError(f'{key}.pipeline: "lidar" needs bench = "lidar"; use "{rig.bench}"')
+        super().check_rig(rig)
+        assert isinstance(rig.sequence, LidarSequenceSettings)
         gate_ps = 1000 * (rig.sequence.gate_stop_ns - rig.sequence.gate_start_ns)
         bins = math.ceil(gate_ps / rig.device(CAMERA, Pf32Settings).bin_width_ps)
         if self.gate_bins and self.gate_bins[0] >= bins:
+            key = self.key_in(rig)
             raise RigError(f"{key}.gate_bins: the sequence's gate has only {bins} bins; start before that")

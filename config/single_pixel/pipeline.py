@@ -13,6 +13,8 @@ TvNorm = Literal["isotropic", "anisotropic"]
 class SinglePixelPipelineSettings(PipelineSettings):
     """Turns each sweep of readings into an image."""
 
+    bench = "single-pixel"
+
     pipeline: str = "single-pixel"
     """Name of the pipeline."""
     method: Annotated[Method, LIVE] = "unrolled"

@@ -195,3 +195,12 @@ def test_any_mistyped_word_gives_a_rig_or_one_line(tmp_path_factory, place, type
     except RigError as error:
         outcome = str(error)
     assert outcome == "lidar" or (outcome.startswith(f"{path}: ") and "\n" not in outcome)
+
+
+@pytest.mark.parametrize(
+    ("rig", "pipeline"),
+    [("sim-lidar", "integral"), ("sim-integral", "single-pixel"), ("sim-single-pixel", "lidar")],
+)
+def test_a_pipeline_of_another_bench_is_refused(rig, pipeline):
+    with pytest.raises(RigError, match=f'pipelines.other.pipeline: "{pipeline}" needs bench = "{pipeline}"'):
+        load_rig(rig, {"pipelines.other.pipeline": pipeline})
