@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 Meta = Mapping[str, Any]
 """Extra header fields: JSON values only, with no NaN and no integer above 2**53."""
 
+CALIBRATION_PREFIX = "calibration/"
+"""A stored calibration is attached to a session under its name with this in front."""
+
 
 @dataclass(frozen=True)
 class PhotonList:

@@ -16,8 +16,6 @@ from scotopic.config.errors import InputError
 from scotopic.config.frames import Output
 from scotopic.config.lidar.timing import FRAME_SHAPE
 
-PREFIX = "calibration/"
-
 HOT_PIXELS = "hot_pixels"
 """(row, column), true on pixels to leave out."""
 DARK_RATE_HZ = "dark_rate_hz"

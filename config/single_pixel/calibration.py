@@ -1,8 +1,8 @@
-"""Calibrations of the single-pixel bench."""
+"""The calibration that the single-pixel pipeline uses, attached as `calibration/<name>`."""
 
 from typing import Final
 
-DARK: Final = "calibration/dark_v"
+DARK_V: Final = "dark_v"
 """One number in volts: the photodiode's mean reading with the light source off.
 
 It holds the amplifier's offset, ambient light and the marker's bleed in the DAQ. Most pattern sets tell an

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from scotopic.config.errors import ScotopicError
-from scotopic.config.frames import Meta, Output, RawBlock
+from scotopic.config.frames import CALIBRATION_PREFIX, Meta, Output, RawBlock
 from scotopic.config.overrides import with_changes
 from scotopic.config.plugins import load_plugin
 from scotopic.config.rig import Rig
@@ -78,7 +78,7 @@ class LiveSource(Source):
         self._calibrations = CalibrationStore(self.rig.name, simulated=self.rig.simulated).load()
         self._drop_misfits("is not applied")
         for name, calibration in self._calibrations.items():
-            self.attach(f"calibration/{name}", calibration)
+            self.attach(CALIBRATION_PREFIX + name, calibration)
         self._note("sequence", "starting", _DEVICE_CALL_S)
         with ExitStack() as session:
             session.callback(self._calibrations.clear)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from scotopic.config.frames import Output
+from scotopic.config.frames import CALIBRATION_PREFIX, Output
 from scotopic.config.integral.calibration import (
     DARK_FRAME,
     ELECTRONS_PER_COUNT,
+    NAMES,
     READ_NOISE_E,
     STAGE_TO_SENSOR,
     rotate_offset,
@@ -15,21 +16,20 @@ from scotopic.config.integral.view import ViewMeta
 from scotopic.pipelines.integral.bands import Image
 from scotopic.pipelines.integral.noise import NoiseModel
 
-_NAMES = (DARK_FRAME, ELECTRONS_PER_COUNT, READ_NOISE_E, STAGE_TO_SENSOR)
-
 
 class Corrections:
     def __init__(self) -> None:
         self._assets: dict[str, Output] = {}
 
     def attach(self, name: str, asset: Output) -> None:
-        if name in _NAMES:
-            self._assets[name] = asset
+        if name.startswith(CALIBRATION_PREFIX) and (own := name.removeprefix(CALIBRATION_PREFIX)) in NAMES:
+            self._assets[own] = asset
 
     def unusable(self, view: ViewMeta, shape: tuple[int, ...]) -> list[str]:
         """A notice for each attached calibration that does not fit the view."""
         return [
-            f"{name} does not fit these views' size, shutter or ISO, so it is not used; calibrate again"
+            f"{CALIBRATION_PREFIX}{name} does not fit these views' size, shutter or ISO, so it is not used; "
+            "calibrate again"
             for name in self._assets
             if self._fitting(name, view, shape) is None
         ]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from scotopic.config.errors import InputError
-from scotopic.config.frames import Output, PhotonList, RawBlock, Result
+from scotopic.config.frames import CALIBRATION_PREFIX, Output, PhotonList, RawBlock, Result
 from scotopic.config.lidar import calibration
 from scotopic.config.lidar.devices import Pf32Settings
 from scotopic.config.lidar.pipeline import LidarPipelineSettings
@@ -66,8 +66,8 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         self._cubes: deque[Output] = deque(maxlen=_MAX_WAITING_CUBES)
 
     def attach(self, name: str, asset: Output) -> None:
-        if name.startswith(calibration.PREFIX) and name.removeprefix(calibration.PREFIX) in calibration.NAMES:
-            self._maker.attach(name.removeprefix(calibration.PREFIX), asset)
+        if name.startswith(CALIBRATION_PREFIX) and name.removeprefix(CALIBRATION_PREFIX) in calibration.NAMES:
+            self._maker.attach(name.removeprefix(CALIBRATION_PREFIX), asset)
 
     def configure(self, settings: LidarPipelineSettings) -> bool:
         changed, self.settings, self._maker.settings = settings != self.settings, settings, settings

@@ -108,14 +108,13 @@ class ResultMaker:
         summed = usable.astype(np.float32) @ cube.reshape(len(usable), -1)
         outputs["histogram"] = Output(summed, "photons", {**_time_axis(timing), "refractive_index": index})
 
+        has_stray_values = tally.counts[:, TDC_CODES].any()
         notices = {
             "gate_bins lies past the sequence's gate, so all of that is searched": gate_misses,
             "pile-up is too high for true ranges; lower the laser's intensity or the frame time": (
                 photons_per_pulse > _MAX_PHOTONS_PER_PULSE or busy > _MAX_FIRING_SHARE * frames
             ),
-            "frames hold values that are no TDC code; set frames to sum to 1": tally.counts[
-                :, TDC_CODES
-            ].any(),
+            "frames hold values that are no TDC code; set frames to sum to 1": has_stray_values,
         }
         meta = {
             "firing_share": float(detections.mean() / frames),

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.config.errors import InputError
-from scotopic.config.frames import Output, RawBlock, Result
+from scotopic.config.frames import CALIBRATION_PREFIX, Output, RawBlock, Result
 from scotopic.config.rig import Rig
-from scotopic.config.single_pixel.calibration import DARK
+from scotopic.config.single_pixel.calibration import DARK_V
 from scotopic.config.single_pixel.patterns import ASSET_PREFIX, PatternSet
 from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
 from scotopic.config.single_pixel.sequence import SinglePixelSequenceSettings
@@ -41,7 +41,7 @@ class SinglePixelPipeline(Pipeline[SinglePixelPipelineSettings]):
         self._latest: tuple[RawBlock, Reconstructor, Draft] | None = None
 
     def attach(self, name: str, asset: Output) -> None:
-        if name == DARK:
+        if name == CALIBRATION_PREFIX + DARK_V:
             self._dark_v = float(asset.data.item())
         elif name.startswith(ASSET_PREFIX):
             patterns = PatternSet.from_asset(asset)

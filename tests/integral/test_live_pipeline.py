@@ -49,7 +49,7 @@ def scan_blocks(cycle=0, views=FIELD.views):
 def new_pipeline(assets=(), **options):
     pipeline = live.IntegralPipeline(settings(**options), replace(load_rig("sim-integral"), scene=None))
     for name, asset in dict(assets).items():
-        pipeline.attach(name, asset)
+        pipeline.attach(f"calibration/{name}", asset)
     return pipeline
 
 

@@ -5,7 +5,6 @@ import pytest
 
 from scotopic.client.wire import Message, encode_header
 from scotopic.config.frames import Output, RawBlock
-from scotopic.config.single_pixel.calibration import DARK
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
 from scotopic.daemon.benches.single_pixel.demo import DEMO
@@ -100,7 +99,7 @@ def test_new_patterns_and_a_dark_calibration_take_effect(session):
     pipeline.attach(raster.asset_name, raster.to_asset())
     pipeline.accumulate(block)
     assert "taken as black" in pipeline.reconstruct().notice
-    pipeline.attach(DARK, Output(np.array(2.0), "V"))
+    pipeline.attach("calibration/dark_v", Output(np.array(2.0), "V"))
     pipeline.accumulate(block)
     result = pipeline.reconstruct()
     assert not result.notice

@@ -21,10 +21,6 @@ from scotopic.pipelines.integral.bands import Image
 from scotopic.pipelines.integral.calibrate_sensor import DarkStack, Level, fit_transfer, measure_level
 from scotopic.pipelines.integral.calibrate_stage import detail_of, fit_stage
 
-_DARK_FRAME, _GAIN, _READ_NOISE, _STAGE_TO_SENSOR = (
-    name.removeprefix("calibration/")
-    for name in (names.DARK_FRAME, names.ELECTRONS_PER_COUNT, names.READ_NOISE_E, names.STAGE_TO_SENSOR)
-)
 _SAME_GAIN = (f"devices.{CAMERA}.iso", f"devices.{CAMERA}.image_format")
 # A simulated sensor's flaws are chosen by its scene.
 _SAME_DARK = (*_SAME_GAIN, f"devices.{CAMERA}.exposure_s", "scene.seed", "scene.width_px")
@@ -97,8 +93,8 @@ def _measure_dark(bench: Bench, parameters: DarkParameters) -> Findings:
             f"{stack.count} photographs at {exposure_s:g} s and ISO {iso} show {dark.hot.sum()} hot values",
             f"black lies at {_by_channel(np.median(dark.frame[::step, ::step], axis=(0, 1)))}",
         ],
-        bench.valid_while(_SAME_DARK, {_DARK_FRAME: stored}),
-        pictures={_DARK_FRAME: Output(dark.frame[::step, ::step].max(axis=2), "count")},
+        bench.valid_while(_SAME_DARK, {names.DARK_FRAME: stored}),
+        pictures={names.DARK_FRAME: Output(dark.frame[::step, ::step].max(axis=2), "count")},
     )
 
 
@@ -111,9 +107,8 @@ def _flat_level(bench: Bench, exposure_s: float, share: tuple[float, float]) -> 
         fields.append(photo[top : top + _FIELD_SIDE_PX, left : left + _FIELD_SIDE_PX].copy())
     if len(views) < 2:
         raise InputError("fewer than two photographs arrived; check the camera and calibrate again")
-    return measure_level(np.stack(fields), views[0].exposure_s, views[0].white_level or math.inf), views[
-        0
-    ].iso
+    view = views[0]
+    return measure_level(np.stack(fields), view.exposure_s, view.white_level or math.inf), view.iso
 
 
 def _measure_gain(bench: Bench, parameters: GainParameters) -> Findings:
@@ -133,8 +128,8 @@ def _measure_gain(bench: Bench, parameters: GainParameters) -> Findings:
     )
     gain, read_noise_e = fit_transfer(levels)
     stored = {
-        _GAIN: Output(gain, "electrons/count", {"iso": isos[0]}),
-        _READ_NOISE: Output(read_noise_e, "electrons", {"iso": isos[0]}),
+        names.ELECTRONS_PER_COUNT: Output(gain, "electrons/count", {"iso": isos[0]}),
+        names.READ_NOISE_E: Output(read_noise_e, "electrons", {"iso": isos[0]}),
     }
     green = np.array([(level.mean[1], level.variance[1]) for level in levels if not level.is_saturated])
     return Findings(
@@ -180,7 +175,7 @@ def _measure_stage(bench: Bench, parameters: StageParameters) -> Findings:
             f"the stage is turned by {fit.rotation_deg:+.3f} degrees against the sensor",
             f"views lie {np.sqrt(np.square(residuals_px).mean()):.3f} pixels RMS from the fit",
         ],
-        bench.valid_while(_SAME_MOUNTING, {_STAGE_TO_SENSOR: stored}),
+        bench.valid_while(_SAME_MOUNTING, {names.STAGE_TO_SENSOR: stored}),
         pictures={"residuals": curve(residuals_px, "px", "view", np.arange(len(residuals_px)))},
     )
 
@@ -192,7 +187,7 @@ PROCEDURES = (
         "Cap the lens and close the viewfinder's shutter. The stage will move.",
         DarkParameters,
         _measure_dark,
-        (_DARK_FRAME,),
+        (names.DARK_FRAME,),
     ),
     Procedure(
         "gain",
@@ -201,7 +196,7 @@ PROCEDURES = (
         "saturation at {longest_exposure_s:g} s. The stage will move.",
         GainParameters,
         _measure_gain,
-        (_GAIN, _READ_NOISE),
+        (names.ELECTRONS_PER_COUNT, names.READ_NOISE_E),
     ),
     Procedure(
         "stage",
@@ -210,6 +205,6 @@ PROCEDURES = (
         "{distance_mm:g} mm. Leave the focus where you will use it. The stage will move.",
         StageParameters,
         _measure_stage,
-        (_STAGE_TO_SENSOR,),
+        (names.STAGE_TO_SENSOR,),
     ),
 )

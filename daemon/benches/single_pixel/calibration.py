@@ -12,14 +12,13 @@ from scotopic.config.overrides import with_changes
 from scotopic.config.rig import Rig
 from scotopic.config.rig_parser import check_rig, parse_rig
 from scotopic.config.settings import Settings
-from scotopic.config.single_pixel.calibration import DARK
+from scotopic.config.single_pixel.calibration import DARK_V
 from scotopic.config.single_pixel.devices import Dlpc900Settings, Usb6001Settings
 from scotopic.config.single_pixel.sequence import MIN_USABLE_SAMPLES
 from scotopic.daemon.calibration import Bench, Findings, Procedure, curve
 from scotopic.drivers.single_pixel.marker import find_pulses
 from scotopic.pipelines.single_pixel.calibrate import Pass, dark_readings, signal_range, step_response
 
-_DARK_NAME = DARK.removeprefix("calibration/")
 _RANGE_NAME = "signal_range_v"
 _SAME_DETECTOR = ("devices.daq.gain_db", "devices.daq.photodiode_input", "identity.daq.serial_number")
 # No small multiple of this is a whole sample, so exposures start at every phase of the DAQ's clock.
@@ -141,7 +140,7 @@ def _measure_dark(bench: Bench, parameters: SweepParameters) -> Findings:
     level_v = float(readings_v.mean())
     return Findings(
         [f"dark level: {1000 * level_v:.2f} mV, with a scatter of {1000 * readings_v.std():.2f} mV"],
-        bench.valid_while(_SAME_DETECTOR, {_DARK_NAME: Output(np.array([level_v]), "V")}),
+        bench.valid_while(_SAME_DETECTOR, {DARK_V: Output(np.array([level_v]), "V")}),
         pictures={"dark_readings": curve(readings_v, "V", "reading", np.arange(len(readings_v)))},
     )
 
@@ -164,6 +163,6 @@ PROCEDURES = (
         "Switch the light source off or block it. Leave the room lit as it will be.",
         SweepParameters,
         _measure_dark,
-        (_DARK_NAME,),
+        (DARK_V,),
     ),
 )
