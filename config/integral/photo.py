@@ -51,7 +51,8 @@ def decode_photo(data: bytes, name: str, *, srgb: bool = True) -> Photo:
 def linearise(pixels: NDArray[Any], *, srgb: bool = True) -> NDArray[np.float32]:
     """Scale 8- and 16-bit codes to 0..1 and undo their sRGB curve. Other types are linear already."""
     if pixels.dtype.kind != "u" or pixels.dtype.itemsize > 2:
-        return pixels.astype(np.float32)
+        with np.errstate(over="ignore"):
+            return pixels.astype(np.float32)
     levels = np.linspace(0, 1, 256**pixels.dtype.itemsize)
     if srgb:
         levels = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)

@@ -15,6 +15,8 @@ from scotopic.pipelines.files import read_array, reading
 from scotopic.pipelines.single_pixel.sweep import MAX_SIDE, checked_readings
 
 MAX_READINGS = MAX_SIDE**2
+_MAGNITUDES = (1e-24, 1e24)
+"""Beyond these, images in the readings' unit do not fit single precision."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ def read_readings(path: Path, variable: str | None = None) -> NDArray[np.float64
         readings = checked_readings(readings, len(readings))
         if not np.ptp(readings, axis=0).any():
             raise InputError("the readings are all the same, so they hold no picture; check the detector")
+        if not _MAGNITUDES[0] < np.abs(readings).max() < _MAGNITUDES[1]:
+            raise InputError(f"the readings reach {np.abs(readings).max():.3g}; rescale them to another unit")
     return readings
 
 
@@ -58,6 +62,8 @@ def find_patterns(
     if not Path(source).exists():
         raise InputError(f"{source}: no such pattern file; give a path, or one of {', '.join(PATTERN_NAMES)}")
     array = read_array(source, variable, fits=_could_be_patterns, wanted="a stack of patterns (M, H, W)")
+    if array.dtype == np.uint8 and array.max() == 255 and not (array % 255).any():
+        array = array // 255  # Bitmaps, as a DMD is given them.
     with reading(Path(source)):
         return Patterns(PatternSet.from_masks(_stacked(array, count, size)), signed=bool(array.min() < 0))
 

@@ -94,6 +94,16 @@ def test_every_layout_gives_the_same_depths(run, tmp_path, name):
     assert np.abs(arrays["depth_m"] / (55 * M_PER_PS) - TRUTH).max() < 1.5
 
 
+@pytest.mark.parametrize("shape", [(70, 20, 30), (64, 80, 30), (70, 30, 30)])
+def test_a_cube_with_fewer_bins_than_rows_keeps_its_axes(run, tmp_path, shape):
+    cube = np.random.default_rng(0).poisson(0.2, shape)
+    cube[..., 11:14] += [10, 30, 10]
+    np.save(tmp_path / "short.npy", cube)
+    depth_m = run(tmp_path / "short.npy", f"{WIDTHS} --method xcorr")["depth_m"]
+    assert depth_m.shape == shape[:2]
+    assert np.abs(depth_m / (55 * M_PER_PS) - 12).max() < 0.5
+
+
 def test_a_ptu_file_gives_its_own_bin_width(run, tmp_path):
     ptufile.imwrite(tmp_path / "scan.ptu", CUBE, 1024 * 55e-12, 55e-12)
     depth_m = run(tmp_path / "scan.ptu", "--pulse-fwhm-ps 210 --refractive-index 1.5 --start-ps 1000")[
@@ -109,7 +119,7 @@ def test_a_ptu_file_gives_its_own_bin_width(run, tmp_path):
         (np.zeros((0, 4, 50)), WIDTHS, "empty"),
         (np.full((4, 4, 50), np.nan), WIDTHS, "NaN"),
         (-np.ones((4, 4, 50)), WIDTHS, "negative"),
-        (np.ones((4, 50, 6)), WIDTHS, "row,time,column"),
+        (CUBE[:4, :6].transpose(0, 2, 1), WIDTHS, "row,time,column"),
         (np.ones((5, 1024)), WIDTHS, "frame,pixel"),
         (np.ones((9, 9)), WIDTHS, "a cube"),
         (np.array([[0, 0, 1]] * 5 + [[4000, 4000, 2]]), WIDTHS, "over the limit"),

@@ -55,6 +55,7 @@ def test_every_layout_of_the_same_measurement_gives_the_same_image():
     np.savetxt("pairs.CSV", np.c_[READINGS, SCENE.sum() - READINGS], delimiter=";", header="on;off")
     scipy.io.savemat("both.mat", {"y": signed.reshape(150, -1) @ SCENE.ravel(), "A": signed.reshape(150, -1)})
     scipy.io.savemat("pages.mat", {"P": MASKS.transpose(1, 2, 0)})
+    np.save("bitmaps.npy", 255 * MASKS)
     expected = image_from("readings.npy --patterns masks.npy --method tv")
     assert psnr_db(expected, SCENE) > 30
     for line in (
@@ -62,6 +63,7 @@ def test_every_layout_of_the_same_measurement_gives_the_same_image():
         "both.mat --patterns-variable A",
         "both.mat --patterns both.mat",
         "readings.npy --patterns pages.mat",
+        "readings.npy --patterns bitmaps.npy",
         "readings.npy --patterns random --size 16",
     ):
         np.testing.assert_allclose(image_from(f"{line} --method tv"), expected, atol=5e-3)
@@ -89,6 +91,8 @@ def test_named_hadamard_sets_whole_partial_and_thinned():
         (np.ones((150, 3)), "--patterns masks.npy", "150 x 3"),
         (np.where(np.arange(150) == 7, np.nan, READINGS), "--patterns masks.npy", "NaN .* pattern 7"),
         (np.zeros(150), "--patterns masks.npy", "all the same"),
+        (READINGS * 1e300, "--patterns masks.npy", "rescale"),
+        (READINGS, "--patterns masks.npy --tv-strength -1", "--tv-strength: "),
         (READINGS, "", "give --patterns"),
         (READINGS, "--patterns hadamard", "--size"),
         (READINGS, "--patterns hadamard --size 8", "only 64 Hadamard patterns"),
@@ -106,6 +110,12 @@ def test_bad_input_gets_one_line_and_no_output(tmp_path, readings, options, mess
         image_from(f"bad.npy {options}")
     assert "\n" not in str(refusal.value)
     assert not (tmp_path / "out.npz").exists()
+
+
+def test_the_figure_cannot_replace_the_output(tmp_path):
+    with pytest.raises(ScotopicError, match="another name"):
+        run(reconstruct, "readings.npy --patterns masks.npy -o image.png --figure ./image.png")
+    assert not (tmp_path / "image.png").exists()
 
 
 @pytest.fixture

@@ -5,26 +5,23 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import typer
 
-from scotopic.config.errors import InputError, RigError
+from scotopic.config.errors import InputError
 from scotopic.config.frames import Output
 from scotopic.config.integral.geometry import Geometry
 from scotopic.config.integral.pipeline import MAX_PLANES, MethodSettings
-from scotopic.config.rig_parser import parse_table
-from scotopic.config.settings import Settings
+from scotopic.daemon.cli.checks import check_destinations, option_name, parse_options
 from scotopic.daemon.cli.progress import progress_bar
-from scotopic.daemon.exports import check_figure_path, check_output_path, draw_outputs, write_outputs
+from scotopic.daemon.exports import draw_outputs, write_outputs
 from scotopic.pipelines.files import read_array, reading
 from scotopic.pipelines.integral.folder import read_folder
 from scotopic.pipelines.integral.layout import DIRECTIONS, Layout, Order
 from scotopic.pipelines.integral.scan import Scan
 from scotopic.pipelines.integral.views import Views
-
-_Table = TypeVar("_Table", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -91,16 +88,14 @@ class Job:
     disparities_px: str | None
 
     def run(self, output: Path, figure: Path | None) -> None:
-        check_output_path(output, self.source)
-        if figure:
-            check_figure_path(figure)
+        check_destinations(output, figure, self.source)
         if self.depths_mm is not None and self.disparities_px is not None:
             raise InputError("--depths-mm and --disparities-px say the same thing; give one of them")
         depths_mm = parse_list("--depths-mm", self.depths_mm)
         if min(depths_mm, default=1) <= 0:
             raise InputError(f"--depths-mm {self.depths_mm}: a depth must be above zero")
         changes = {key: value for key, value in self.settings.items() if value is not None}
-        settings = _checked(MethodSettings, changes)
+        settings = parse_options(MethodSettings, changes)
         if self.source.suffix.lower() == ".mcap":
             outputs = self._from_recording({**changes, "depths_mm": depths_mm} if depths_mm else changes)
         else:
@@ -125,10 +120,10 @@ class Job:
 
     def _from_views(self, settings: MethodSettings, depths_mm: list[float]) -> Mapping[str, Output]:
         disparities_px = parse_list("--disparities-px", self.disparities_px)
-        absent = [f"--{key.replace('_', '-')}" for key, value in self.lens.items() if value is None]
+        absent = [option_name(key) for key, value in self.lens.items() if value is None]
         if absent and (depths_mm or len(absent) < len(self.lens)):
             raise InputError(f"depths need the whole geometry; add {' and '.join(absent)}")
-        geometry = None if absent else _checked(Geometry, {**self.lens, "rows": 1, "columns": 1})
+        geometry = None if absent else parse_options(Geometry, {**self.lens, "rows": 1, "columns": 1})
         scan = Scan(self.options.read(self.source, min(disparities_px, default=0) < 0), geometry)
         with progress_bar("Reconstructing") as progress:
             outputs = scan.reconstruct(
@@ -160,15 +155,6 @@ def parse_list(option: str, text: str | None) -> list[float]:
             f"{option} {text!r:.60}: give 1 to {MAX_PLANES} numbers, as 450,530,610 or START:STOP:COUNT"
         )
     return values
-
-
-def _checked(model: type[_Table], values: Mapping[str, Any]) -> _Table:
-    """With refusals worded by option."""
-    try:
-        return parse_table(model, values)
-    except RigError as error:
-        message = re.sub(r"(^|; )(\w+):", lambda key: f"{key[1]}--{key[2].replace('_', '-')}:", str(error))
-        raise InputError(message) from None
 
 
 def _parse_grid(text: str | None) -> tuple[int, int] | None:

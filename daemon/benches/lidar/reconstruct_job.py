@@ -3,26 +3,24 @@
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import typer
 from pydantic import Field
 
-from scotopic.config.errors import InputError, RigError
+from scotopic.config.errors import InputError
 from scotopic.config.frames import Output
 from scotopic.config.lidar.pipeline import LidarPipelineSettings
-from scotopic.config.rig_parser import parse_table
 from scotopic.config.settings import Settings
+from scotopic.daemon.cli.checks import check_destinations, option_name, parse_options
 from scotopic.daemon.cli.progress import progress_bar
-from scotopic.daemon.exports import check_figure_path, check_output_path, draw_outputs, write_outputs
+from scotopic.daemon.exports import draw_outputs, write_outputs
 from scotopic.pipelines.lidar.inputs import Capture, read_capture, read_label_image
 from scotopic.pipelines.lidar.methods import reconstruct, train_classifier
 from scotopic.pipelines.lidar.pulse import gaussian_pulse
 
 MAX_PULSE_BINS = 1e6
-
-_Options = TypeVar("_Options", bound=Settings)
 
 
 class _FileOptions(Settings):
@@ -49,11 +47,9 @@ def run_job(
     given = {
         key: value for key, value in {**settings, "gate_bins": _gate(gate_bins)}.items() if value is not None
     }
-    checked = _parse(LidarPipelineSettings, {"pipeline": "lidar", **given})
-    options = _parse(_FileOptions, {**file_options, "pulse_fwhm_ps": pulse_fwhm_ps})
-    check_output_path(output, *filter(None, (source, checked.knn_reference, checked.knn_labels)))
-    if figure:
-        check_figure_path(figure)
+    checked = parse_options(LidarPipelineSettings, {"pipeline": "lidar", **given})
+    options = parse_options(_FileOptions, {**file_options, "pulse_fwhm_ps": pulse_fwhm_ps})
+    check_destinations(output, figure, source, checked.knn_reference, checked.knn_labels)
     with progress_bar("Reconstructing") as progress:
         if source.suffix.lower() == ".mcap":
             outputs = _from_recording(source, checked.model_dump(mode="json", include=set(given)), options)
@@ -74,24 +70,11 @@ def _gate(text: str | None) -> tuple[int, int] | None:
     return int(match[1] or 0), int(match[2] or 2**53)
 
 
-def _parse(model: type[_Options], values: Mapping[str, Any]) -> _Options:
-    try:
-        return parse_table(model, values)
-    except RigError as error:
-        keys = "|".join(model.model_fields)
-        message = re.sub(rf"\b({keys})\b(?=:| needs|,)", lambda key: _option(key[1]), str(error))
-        raise InputError(message) from None
-
-
-def _option(key: str) -> str:
-    return "--" + key.replace("_", "-")
-
-
 def _from_recording(source: Path, settings: dict[str, Any], options: _FileOptions) -> Mapping[str, Output]:
     from scotopic.daemon.reprocess import reconstruct_recording
 
     if unused := options.model_dump(exclude_defaults=True, exclude={"pulse_fwhm_ps", "bin_width_ps"}):
-        raise InputError(f"{_option(next(iter(unused)))} does not apply to a recording; leave it out")
+        raise InputError(f"{option_name(next(iter(unused)))} does not apply to a recording; leave it out")
     if options.pulse_fwhm_ps:
         settings["pulse_fwhm_ps"] = options.pulse_fwhm_ps
     return reconstruct_recording(source, "lidar", settings)
@@ -124,6 +107,10 @@ def _from_file(
         )
     if capture.note:
         typer.echo(f"{source}: {capture.note}", err=True)
+    if capture.histograms.counts.max() < 1:
+        typer.echo(
+            f"{source}: every count is below 1; if it is normalised, scale it back to photons", err=True
+        )
     progress(0.1)
 
     histograms, pulse = capture.histograms.rebinned(options.rebin), gaussian_pulse(fwhm_bins / options.rebin)

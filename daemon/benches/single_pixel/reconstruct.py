@@ -10,7 +10,10 @@ from typer import Argument, Option
 
 def reconstruct(
     readings: Annotated[
-        Path, Argument(help="M readings, or M x 2 for pattern and complement, or a .mcap recording.")
+        Path,
+        Argument(
+            metavar="READINGS", help="M readings, or M x 2 for pattern and complement, or a .mcap recording."
+        ),
     ],
     output: Annotated[Path, Option("--output", "-o", help="A .npz, .h5, .tiff or .png file.")],
     patterns: Annotated[
@@ -44,21 +47,19 @@ def reconstruct(
 ) -> None:
     """Reconstruct an image from single-pixel readings."""
     from scotopic.config.errors import InputError
-    from scotopic.config.rig_parser import parse_table
     from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
+    from scotopic.daemon.cli.checks import check_destinations, parse_options
     from scotopic.daemon.cli.progress import progress_bar
-    from scotopic.daemon.exports import check_figure_path, check_output_path, draw_outputs, write_outputs
+    from scotopic.daemon.exports import draw_outputs, write_outputs
 
-    check_output_path(output, readings, patterns or readings)
-    if figure:
-        check_figure_path(figure)
+    check_destinations(output, figure, readings, Path(patterns) if patterns else None)
     if dark is not None and not math.isfinite(dark):
         raise InputError(f"--dark {dark} is no reading; give a number")
     options = {"method": method, "tv_norm": tv_norm, "tv_strength": tv_strength, "device": device}
     table: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     if weights:
         table |= _weights_settings(weights, method)
-    settings = parse_table(SinglePixelPipelineSettings, table)
+    settings = parse_options(SinglePixelPipelineSettings, table)
 
     if readings.suffix.lower() == ".mcap":
         from scotopic.daemon.reprocess import reconstruct_recording

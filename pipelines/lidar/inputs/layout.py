@@ -15,6 +15,7 @@ Photons = tuple[NDArray[Any], NDArray[Any], tuple[int, int]]
 
 _AXES = ("row", "column", "time")
 _ORDERS = [",".join(order) for order in permutations(_AXES)]
+_TIME_FIRST = "time,row,column"
 
 
 def as_cube(array: NDArray[Any], axes: str | None, *, is_stack: bool) -> tuple[NDArray[Any], str]:
@@ -23,8 +24,8 @@ def as_cube(array: NDArray[Any], axes: str | None, *, is_stack: bool) -> tuple[N
         return _from_pf32_table(array, axes), ""
     array, note = np.squeeze(array) if array.ndim > 3 else array, ""
     if axes is None:
-        axes = _guess_axes(array.shape, is_stack)
-        if axes != _ORDERS[0]:
+        axes = _guess_axes(array, is_stack)
+        if axes != _ORDERS[0] or not _looks_time_last(array.shape, is_stack):
             note = f"taking the axes of {array.shape} as {axes}; --axes says otherwise"
     names = axes.replace(" ", "").replace("frame", "time")
     if names not in _ORDERS:
@@ -32,13 +33,34 @@ def as_cube(array: NDArray[Any], axes: str | None, *, is_stack: bool) -> tuple[N
     return array.transpose([names.split(",").index(axis) for axis in _AXES]), note
 
 
-def _guess_axes(shape: tuple[int, ...], is_stack: bool) -> str:
+def _looks_time_last(shape: tuple[int, ...], is_stack: bool) -> bool:
     first, middle, last = shape
-    if middle == last != first and (is_stack or first > 2 * last):
-        return "time,row,column"
-    if last > max(first, middle) * (2 if is_stack else 0.5) or (first == middle and not is_stack):
+    return last > max(first, middle) * (2 if is_stack else 0.5) or (first == middle and not is_stack)
+
+
+def _guess_axes(array: NDArray[Any], is_stack: bool) -> str:
+    """Where the shape leaves doubt, time is the axis along which the photons bunch."""
+    first, middle, last = array.shape
+    if is_stack and middle == last != first:
+        return _TIME_FIRST
+    if _looks_time_last(array.shape, is_stack):
         return _ORDERS[0]
-    raise InputError(f"the time axis of {shape} is not clear; give --axes as one of {'  '.join(_ORDERS)}")
+    *others, along_last = (_bunching(array, axis) for axis in range(3))
+    if along_last > 2 * max(others):
+        return _ORDERS[0]
+    if middle == last and first > 2 * last:
+        return _TIME_FIRST
+    if not (is_stack or max(others) > 2 * along_last):
+        return _ORDERS[0]
+    raise InputError(
+        f"the time axis of {array.shape} is not clear; give --axes as one of {'  '.join(_ORDERS)}"
+    )
+
+
+def _bunching(array: NDArray[Any], axis: int) -> float:
+    with np.errstate(all="ignore"):
+        profile = array.sum(axis=tuple({0, 1, 2} - {axis}), dtype=np.float64)
+        return float(profile.std() / profile.mean())
 
 
 def _from_pf32_table(table: NDArray[Any], axes: str | None) -> NDArray[Any]:

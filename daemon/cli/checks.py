@@ -1,0 +1,37 @@
+"""What every `reconstruct` command checks before it starts to work."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from scotopic.config.errors import InputError, RigError
+from scotopic.config.rig_parser import parse_table
+from scotopic.config.settings import Settings
+from scotopic.daemon.exports import check_figure_path, check_output_path
+
+_Options = TypeVar("_Options", bound=Settings)
+
+
+def option_name(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def parse_options(model: type[_Options], values: Mapping[str, Any]) -> _Options:
+    """With refusals that name options as they are typed."""
+    try:
+        return parse_table(model, values)
+    except RigError as error:
+        keys = "|".join(model.model_fields)
+        message = re.sub(rf"\b({keys})\b(?=:| needs|,)", lambda key: option_name(key[1]), str(error))
+        raise InputError(message) from None
+
+
+def check_destinations(output: Path, figure: Path | None, *inputs: Path | None) -> None:
+    """Neither file may take the place of an input, or of the other."""
+    sources = [path for path in inputs if path]
+    check_output_path(output, *sources)
+    if figure:
+        check_figure_path(figure)
+        if figure.resolve() in [path.resolve() for path in (output, *sources)]:
+            raise InputError(f"{figure}: is also the output or an input; give the figure another name")
