@@ -158,6 +158,5 @@ def _residual(sweep: Sweep, image: Floats) -> tuple[Floats, float]:
         misfit = float(sensing.precisions @ (coefficients - sweep.coefficients) ** 2)
         if misfit >= least_misfit:
             break
-        binned = as_patterns_see(image, sensing.shape)
-    blur_px, best, least_misfit = candidate_px, coefficients, misfit
+        blur_px, best, least_misfit = candidate_px, coefficients, misfit
     return (sweep.readings - sensing.readings(best)) * sweep.reading_scale, blur_px

@@ -116,6 +116,12 @@ def test_residual_stays_near_the_noise_and_shows_a_reading_that_the_image_ignore
     assert reconstruct(readings)["residual"].data.argmax() == 77
 
 
+def test_clear_water_is_not_reported_as_blurred():
+    patterns = PatternSet.named("random", 32, 600)
+    readings = measure(patterns, target_image("G", 96), snr_db=30)
+    assert prepare(patterns, "unrolled")(readings)["image"].meta["blur_px"] <= 0.4
+
+
 def test_weights_for_other_patterns_give_way_to_tv():
     reconstruct = prepare(PatternSet.named("random", 32, 300, seed=1), "cs-srcnn")
     assert reconstruct.method == "tv"
