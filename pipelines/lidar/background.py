@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scotopic.pipelines.lidar.background_shape import COMB_PERIOD, fit_shape
-from scotopic.pipelines.lidar.box_sums import neighbourhood_sums
+from scotopic.pipelines.lidar.box_sums import neighbourhood_sums, running_sums
 from scotopic.pipelines.lidar.histograms import Histograms, add_counts, count_between
 from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, Integers, kernel, subroutine
 from scotopic.pipelines.lidar.pulse import Pulse
@@ -59,8 +59,9 @@ def fit_background(histograms: Histograms, pulse: Pulse, hot_counts: Doubles, ec
     exposure_steps = np.zeros((len(counts), bin_count + 1), np.float32)
     heeded, in_masks = np.zeros((2, histograms.pixel_count))
     _sum_blocks(histograms, usable, limits, masks, blocks, counts, exposure_steps, heeded, in_masks)
-    shape, error = fit_shape(counts, np.cumsum(exposure_steps[:, :-1], axis=1), pulse.sigma_bins)
-    cumulative = np.concatenate([[0.0], np.cumsum(shape)])
+    exposure = np.cumsum(exposure_steps, axis=1, out=exposure_steps)[:, :-1]
+    shape, error = fit_shape(counts, exposure, pulse.sigma_bins)
+    cumulative = running_sums(shape)
 
     share, bins = cumulative[limits] @ [1, -1, 1], limits @ [1, -1, 1]
     seen = np.stack([heeded * usable, share * usable]).reshape(2, *histograms.shape)

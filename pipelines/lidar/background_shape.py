@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from scotopic.pipelines.lidar.box_sums import box_sums
+from scotopic.pipelines.lidar.box_sums import box_sum, box_sums, running_sums
 from scotopic.pipelines.lidar.histograms import Histograms
-from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats
+from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, kernel, subroutine
 
 COMB_PERIOD = 8
 _SHAPE_PRIOR_COUNTS = 60.0
@@ -31,55 +31,91 @@ def without_comb_teeth(histograms: Histograms) -> tuple[Histograms, Doubles]:
 
 
 def fit_shape(counts: Floats, block_exposure: Floats, sigma_bins: float) -> tuple[Doubles, float]:
-    """The shape, adding up to 1, and its relative error, from photons and pixels by (block, bin)."""
+    """The shape, adding up to 1, and its relative error, from photons and pixels by (block, bin).
+
+    Echoes are cleared from `counts`.
+    """
     comb = _comb(counts.sum(axis=0), block_exposure.sum(axis=0))
     exposure = block_exposure * comb
-    # An echo that is too faint to show in any block may still show in their sum.
-    all_counts, all_exposure = counts, exposure
+    echoes = _shared_echoes(counts, exposure, sigma_bins)
     if len(counts) > 1:
-        all_counts, all_exposure = (np.vstack([rows, rows.sum(axis=0)]) for rows in (counts, exposure))
-    echoes = _shared_echoes(all_counts, all_exposure, sigma_bins)
-    kept = ~(echoes[: len(counts)] | echoes[-1])
-    counts, exposure = counts * kept, exposure * kept
+        # An echo that is too faint to show in any block may still show in their sum.
+        echoes |= _shared_echoes(counts.sum(axis=0)[None], exposure.sum(axis=0)[None], sigma_bins)
+    counts[echoes] = exposure[echoes] = 0
+    error = _roughness(counts, exposure)
+    photons = counts.sum(axis=0)
     # A block that lost bins must not change the shape by being brighter or dimmer than the others.
-    rough = counts.sum(axis=0) / (exposure.sum(axis=0) + 1e-3)
-    brightness = (counts.sum(axis=1) + 1) / (exposure @ rough + 1)
-    summed = np.stack([counts.sum(axis=0), brightness @ exposure])
-    # Each narrower average leans on the wider one until it has photons enough.
-    rate = np.full(len(comb), (summed[0].sum() + 1) / (summed[1].sum() + 1))
+    brightness = (counts.sum(axis=1) + 1) / (exposure @ (photons / (exposure.sum(axis=0) + 1e-3)) + 1)
+    exposure = brightness @ exposure
+    rate = _smooth_rate(running_sums(photons), running_sums(exposure), sigma_bins)
+    exposure /= comb
+    _bridge_gaps(rate, exposure < _MIN_SEEN_SHARE * exposure.max())
+    rate *= comb
+    rate /= rate.sum()
+    return rate, error
+
+
+def _smooth_rate(photons: Doubles, pixels: Doubles, sigma_bins: float) -> Doubles:
+    """From running sums. Each narrower average leans on the wider one until it has photons enough."""
+    inverse = np.full(len(photons) - 1, (pixels[-1] + 1) / (photons[-1] + 1))
     reaches = [max(1, round(0.7 * sigma_bins))]
-    while reaches[-1] * 6 < len(comb):
+    while reaches[-1] * 6 < len(inverse):
         reaches.append(reaches[-1] * 3)
     for reach in reversed(reaches):
-        photons, pixels = box_sums(summed, reach)
-        rate = (photons + _SHAPE_PRIOR_COUNTS) / (pixels + _SHAPE_PRIOR_COUNTS / rate)
-    seen = np.flatnonzero(summed[1] / comb >= _MIN_SEEN_SHARE * (summed[1] / comb).max())
-    rate = np.exp(np.interp(np.arange(len(rate)), seen, np.log(rate[seen])))
-    return rate * comb / (rate @ comb), _roughness(counts, exposure)
+        _narrow(photons, pixels, reach, inverse)
+    return np.reciprocal(inverse, out=inverse)
+
+
+@kernel
+def _narrow(photons: Doubles, pixels: Doubles, reach: int, inverse_rate: Doubles) -> None:
+    for centre in range(len(inverse_rate)):
+        exposure = box_sum(pixels, centre, reach) + _SHAPE_PRIOR_COUNTS * inverse_rate[centre]
+        inverse_rate[centre] = exposure / (box_sum(photons, centre, reach) + _SHAPE_PRIOR_COUNTS)
+
+
+def _bridge_gaps(rate: Doubles, is_gap: Flags) -> None:
+    if is_gap.any():
+        changes = np.flatnonzero(np.diff(is_gap))
+        banks = changes + is_gap[changes]
+        rate[is_gap] = np.exp(np.interp(np.flatnonzero(is_gap), banks, np.log(rate[banks])))
 
 
 def _roughness(counts: Floats, exposure: Doubles) -> float:
     """Light has passed through the pulse, so jumps from bin to bin beyond shot noise are the TDC's errors."""
-    photons, pixels = box_sums(np.stack([counts, exposure]), 1)
-    share = exposure / (pixels + 1e-9)
-    expected = photons * share
-    variance = expected * (1 - share)
-    excess = ((counts - expected) ** 2 - variance).sum(axis=1)
-    excess -= 3 * np.sqrt((2 * variance**2 + variance).sum(axis=1))
-    squared = np.sort(excess / ((variance * expected).sum(axis=1) + 1))[len(counts) * 3 // 4]
-    return float(np.sqrt(_LEAST_ERROR**2 + max(squared, 0.0)))
+    squared = np.zeros(len(counts))
+    _measure_jumps(counts, running_sums(counts), exposure, running_sums(exposure), squared)
+    return float(np.sqrt(_LEAST_ERROR**2 + max(np.sort(squared)[len(counts) * 3 // 4], 0.0)))
+
+
+@kernel
+def _measure_jumps(
+    counts: Floats, photons: Doubles, exposure: Doubles, pixels: Doubles, squared: Doubles
+) -> None:
+    for block in range(len(counts)):
+        excess, scatter, scale = 0.0, 0.0, 1.0
+        for centre in range(counts.shape[1]):
+            near = box_sum(photons[block], centre, 1)
+            if near > 0:
+                share = exposure[block, centre] / (box_sum(pixels[block], centre, 1) + 1e-9)
+                expected = near * share
+                variance = expected * (1 - share)
+                excess += (counts[block, centre] - expected) ** 2 - variance
+                scatter += 2 * variance**2 + variance
+                scale += variance * expected
+        squared[block] = (excess - 3 * np.sqrt(scatter)) / scale
 
 
 def _comb(counts: Floats, exposure: Floats) -> Doubles:
     """The relative width of each bin, where that repeats as it does in a TDC's interpolator."""
+    whole = len(counts) // COMB_PERIOD * COMB_PERIOD
+    filled = counts[:whole].reshape(-1, COMB_PERIOD) @ np.ones(COMB_PERIOD, np.float32) > 10 * COMB_PERIOD
+    if np.count_nonzero(filled) < 10:
+        return np.broadcast_to(1.0, len(counts))
     rate = counts / np.maximum(exposure, 1)
     mean = (box_sums(rate, COMB_PERIOD // 2) + box_sums(rate, COMB_PERIOD // 2 - 1)) / (2 * COMB_PERIOD)
-    whole = len(rate) // COMB_PERIOD * COMB_PERIOD
-    filled = counts[:whole].reshape(-1, COMB_PERIOD).sum(axis=1) > 10 * COMB_PERIOD
-    ratios = (rate / np.maximum(mean, 1e-12))[:whole].reshape(-1, COMB_PERIOD)[filled]
-    if len(ratios) < 10:
-        return np.ones(len(rate))
-    return np.resize(np.maximum(np.sort(ratios, axis=0)[len(ratios) // 2], 1e-3), len(rate))
+    rate, mean = (values[:whole].reshape(-1, COMB_PERIOD)[filled] for values in (rate, mean))
+    widths = np.sort(rate / np.maximum(mean, 1e-12), axis=0)[len(rate) // 2]
+    return np.tile(np.maximum(widths, 1e-3), whole // COMB_PERIOD + 1)[: len(counts)]
 
 
 def _shared_echoes(counts: Floats, exposure: Doubles, sigma_bins: float) -> Flags:
@@ -87,15 +123,36 @@ def _shared_echoes(counts: Floats, exposure: Doubles, sigma_bins: float) -> Flag
 
     The front of the backscatter does not: the decay behind it points at its top.
     """
-    length, reach = counts.shape[1], max(1, round(1.5 * sigma_bins))
+    reach = max(1, round(1.5 * sigma_bins))
     near, far = 2 * reach + 1 + round(sigma_bins), 4 * reach + 2 + round(sigma_bins)
-    photons, pixels = box_sums(np.stack([counts, exposure]), reach, far)
-    rate = (photons + 1) / (pixels + 1e-9) * (pixels > 0.5)
-    level = np.zeros(counts.shape)
-    for side in (-1, 1):
-        beside, beyond = (rate[:, far + side * offset :][:, :length] for offset in (near, far))
-        trend = np.clip(beside / np.where(beyond > 0, beyond, np.inf), 1, 1.6)
-        np.maximum(level, beside * trend ** (near / (far - near)), out=level)
-    expected = level * pixels[:, far:-far]
-    is_peak = photons[:, far:-far] > (1 + 2 * _LEAST_ERROR) * expected + 3 * np.sqrt(expected)
-    return box_sums(is_peak.astype(np.float32), round(2.5 * sigma_bins)) > 0
+    echoes = np.zeros(counts.shape, np.bool_)
+    _mark_echoes(
+        running_sums(counts), running_sums(exposure), reach, near, far, round(2.5 * sigma_bins), echoes
+    )
+    return echoes
+
+
+@kernel
+def _mark_echoes(
+    photons: Doubles, pixels: Doubles, reach: int, near: int, far: int, spread: int, echoes: Flags
+) -> None:
+    for block, centre in np.ndindex(echoes.shape):
+        observed, level = box_sum(photons[block], centre, reach), 0.0
+        if observed <= 0:
+            continue
+        for side in (-1, 1):
+            beside = _rate_at(photons[block], pixels[block], centre + side * near, reach)
+            beyond = _rate_at(photons[block], pixels[block], centre + side * far, reach)
+            if 0 < beyond < beside:
+                beside *= min(beside / beyond, 1.6) ** (near / (far - near))
+            level = max(level, beside)
+        expected = level * box_sum(pixels[block], centre, reach)
+        if observed > (1 + 2 * _LEAST_ERROR) * expected + 3 * np.sqrt(expected):
+            for time_bin in range(max(centre - spread, 0), min(centre + spread + 1, echoes.shape[1])):
+                echoes[block, time_bin] = True
+
+
+@subroutine
+def _rate_at(photons: Doubles, pixels: Doubles, centre: int, reach: int) -> float:
+    exposure = box_sum(pixels, centre, reach)
+    return (box_sum(photons, centre, reach) + 1) / (exposure + 1e-9) if exposure > 0.5 else 0.0
