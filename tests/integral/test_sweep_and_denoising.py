@@ -120,7 +120,7 @@ def test_training_writes_weights_like_the_shipped_ones(tmp_path):
     from safetensors.numpy import load_file
 
     from scotopic.pipelines.integral.network import WEIGHTS
-    from scotopic.pipelines.integral.training import train
+    from scotopic.pipelines.integral.training.denoiser import train
 
     train(tmp_path / "new.safetensors", steps=2)
     new, shipped = load_file(tmp_path / "new.safetensors"), load_file(WEIGHTS)

@@ -53,14 +53,14 @@ def train(
 
     check_destination(output, [".safetensors"])
     if method == "integral-denoiser":
-        from scotopic.pipelines.integral import training
+        from scotopic.pipelines.integral.training import denoiser
 
         if images or fine_tune:
             raise InputError(
                 "integral-denoiser trains afresh on its own scenes; leave out --images and --fine-tune"
             )
         with replacing(output) as partial, progress_bar(f"Training {method}") as progress:
-            training.train(partial, steps or training.STEPS, progress)
+            denoiser.train(partial, steps or denoiser.STEPS, progress)
         return
     if math.isnan(blur_px + snr_db):
         raise InputError("--blur-px and --snr-db cannot be NaN; give numbers")

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from scotopic.pipelines.muon import orthogonalised
+
 Progress = Callable[[float], None]
 
 _MOMENTUM = 0.92
@@ -33,20 +35,9 @@ def fit(
             for weight, momentum in zip(filters, momenta, strict=True):
                 assert weight.grad is not None
                 direction = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
-                weight.mul_(1 - 0.04 * step_rate).sub_(_orthogonalised(direction), alpha=step_rate)
+                direction = orthogonalised(direction.flatten(1), 5).reshape(weight.shape)
+                weight.mul_(1 - 0.04 * step_rate).sub_(direction, alpha=step_rate)
         progress((step + 1) / steps)
-
-
-def _orthogonalised(filters: Tensor) -> Tensor:
-    """Newton-Schulz steps that take every singular value to about 1."""
-    matrix = filters.flatten(1)
-    matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
-    return matrix.reshape(filters.shape)
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

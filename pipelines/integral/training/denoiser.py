@@ -9,7 +9,8 @@ from safetensors.numpy import save_file
 
 from scotopic.pipelines.integral.bands import Image
 from scotopic.pipelines.integral.network import FORMAT_VERSION, LAYERS, OPPONENT, features, forward
-from scotopic.pipelines.integral.training_images import SIDE_PX, training_images
+from scotopic.pipelines.integral.training.scenes import SIDE_PX, training_images
+from scotopic.pipelines.muon import orthogonalised
 
 STEPS = 18_000
 _BATCH = 10
@@ -61,17 +62,12 @@ def _new_kernel(name: str, random: np.random.Generator) -> torch.Tensor:
 
 
 def _orthogonal_step(kernel: torch.Tensor, momentum: torch.Tensor, rate: float) -> None:
-    """Muon: step along the momentum with its singular values evened out by Newton-Schulz iterations."""
+    """Muon: step along the momentum, with its singular values evened out."""
     assert kernel.grad is not None
     momentum.lerp_(kernel.grad, 0.07)
     update = kernel.grad.lerp_(momentum, 0.93).flatten(1)
     tall = update.shape[0] > update.shape[1]
-    update = ((update.T if tall else update) / (update.norm() + 1e-12)).bfloat16()
-    for _ in range(4):
-        gram = update @ update.T
-        update = torch.addmm(
-            update, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445
-        )
+    update = orthogonalised(update.T if tall else update, 4, torch.bfloat16)
     kernel.mul_(1 - 0.02 * rate).sub_((update.T if tall else update).reshape(kernel.shape), alpha=rate)
     kernel.grad = None
 
