@@ -57,6 +57,12 @@ def visibility(image: ArrayLike) -> float:
     return (brightest - darkest) / (brightest + darkest) if brightest + darkest else 0.0
 
 
+def region_visibility(image: ArrayLike, reference: ArrayLike) -> float:
+    """Between the image's means over the bright and the dark parts of a reference from 0 to 1."""
+    first, second = _pair(image, reference)
+    return visibility([first[second > 0.5].mean(), first[second <= 0.5].mean()])
+
+
 def best_gain(image: ArrayLike, reference: ArrayLike) -> float:
     """The factor that brings `image` closest to `reference` in the least-squares sense."""
     first, second = _pair(image, reference)

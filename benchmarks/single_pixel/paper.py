@@ -2,16 +2,12 @@
 
 from trials import Trial, mean_and_spread, scene_groups, scores, targets
 
-from scotopic.pipelines.metrics import psnr_db, ssim, visibility
+from scotopic.pipelines.metrics import psnr_db, region_visibility, ssim
 
 METHODS = ("tuned tv", "tv", "srcnn", "cs-srcnn")
 # The paper ties no blur or noise to a turbidity, so these are assumptions.
 WATERS = {0: (0.0, 60.0), 20: (0.5, 25.0), 40: (1.0, 15.0), 60: (1.5, 10.0)}
 TARGET_GAIN_DB = 3.0
-
-
-def region_visibility(image, truth) -> float:
-    return visibility([image[truth > 0.5].mean(), image[truth <= 0.5].mean()])
 
 
 def print_row(label: str, trial: Trial, scenes) -> dict[str, float]:

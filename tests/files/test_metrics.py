@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from scotopic.config.errors import InputError
-from scotopic.pipelines.metrics import best_gain, mse, ncc, psnr_db, ssim, visibility
+from scotopic.pipelines.metrics import best_gain, mse, ncc, psnr_db, region_visibility, ssim, visibility
 
 IMAGE = np.random.default_rng(0).random((16, 16))
 
@@ -14,6 +14,7 @@ def test_scores_of_known_pairs():
     assert ncc(3 - 2 * IMAGE, IMAGE) == pytest.approx(-1)
     assert best_gain(IMAGE / 4, IMAGE) == pytest.approx(4)
     assert visibility([1, 2, 3]) == 0.5
+    assert region_visibility([0, 2, 3, 3], [0, 0, 1, 1]) == 0.5
     assert ncc(0 * IMAGE, IMAGE) == best_gain(0 * IMAGE, IMAGE) == visibility(0 * IMAGE) == 0
 
 

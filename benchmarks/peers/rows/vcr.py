@@ -49,9 +49,9 @@ def opencv_plane(codes: list[np.ndarray], shifts: np.ndarray, source: Callable) 
 def rows() -> Iterator[Row]:
     cv2.setNumThreads(1)
     size, views, codes = np.prod(SHAPE), Views(25, SHAPE), []
-    sheet = np.random.default_rng(0).integers(0, 1 << 14, size + 25 * 1009, np.uint16)
+    pool = np.random.default_rng(0).integers(0, 1 << 14, size + 25 * 1009, np.uint16)
     for index, (row, column) in enumerate(np.ndindex(5, 5)):
-        codes.append(sheet[index * 1009 :][:size].reshape(SHAPE).copy())
+        codes.append(pool[index * 1009 :][:size].reshape(SHAPE).copy())
         views.add(codes[-1], (row - 2, column - 2))
     shifts = DISPARITY_PX * views.offsets
     cases = [
