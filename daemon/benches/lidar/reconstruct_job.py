@@ -139,6 +139,7 @@ def _summary(outputs: Mapping[str, Output]) -> str:
         return "intensity only"
     depth_m = outputs["depth_m"].data
     found = depth_m[np.isfinite(depth_m)]
-    median = f", median depth {np.median(found):.3f} m" if len(found) else ""
-    rows, columns = depth_m.shape
-    return f"{rows} x {columns} pixels, a surface in {len(found) / depth_m.size:.1%}{median}"
+    size = f"{depth_m.shape[0]} x {depth_m.shape[1]} pixels"
+    if not len(found):
+        return f"{size}, no surface; check the widths and the gate, or take any peak with --method xcorr"
+    return f"{size}, a surface in {len(found) / depth_m.size:.1%}, median depth {np.median(found):.3f} m"
