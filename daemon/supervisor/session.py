@@ -45,7 +45,7 @@ class Session:
     def __init__(
         self, plan: SessionPlan, crew: Crew, bus: Bus, events: Events, hazards: Hazards, *, replaying: bool
     ) -> None:
-        self.id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
+        self.id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}"
         self.plan = plan
         self.state: Literal["starting", "running", "stopping"] = "starting"
         self.armed = not replaying and (crew.rig.simulated if plan.arm is None else plan.arm)
