@@ -46,7 +46,9 @@ def test_the_running_task_of_a_killed_daemon_is_cleared(bench):
     abandoned = make_driver(bench.rig, "daq", bench.world)
     abandoned.open()
     abandoned.start()
-    bench.device("daq").check()
+    successor = bench.device("daq")
+    successor.start()
+    assert successor.read(10).shape == (2, 10)
     abandoned.close()
 
 
