@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Awaitable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal
 
 from scotopic.daemon.data_folder import data_folder
@@ -17,11 +16,11 @@ from scotopic.daemon.supervisor.child import (
     GATEWAY,
     GUARDIAN,
     RECORDER,
-    WORKER,
     Child,
     Json,
     NoReply,
 )
+from scotopic.daemon.supervisor.consumers import CALL_S, DRAIN_S, Consumers
 from scotopic.daemon.supervisor.crew import Crew, all_of
 from scotopic.daemon.supervisor.events import Events
 from scotopic.daemon.supervisor.hazards import Hazards
@@ -31,13 +30,10 @@ from scotopic.daemon.supervisor.report import Report
 
 Outcome = Literal["completed", "stopped", "fault"]
 
-_CALL_S = 20.0
-_REMOTE_WORKER_S = 60.0
 _WORKER_RESTARTS = 3
 # The last frames should be lit, but a laser must not wait for a slow stop.
 _LAST_BLOCK_S = 0.2
 _STOP_S = 5.0
-_DRAIN_S = 60.0
 _KEPT_FAULTS = 100
 
 
@@ -58,15 +54,14 @@ class Session:
         self._is_hurried = False
         self._outcome: Outcome = "fault"
         self._ending = asyncio.Event()
-        self._joined: set[Child] = set()
         self._restarts: Counter[str] = Counter()
         record = not (crew.rig.simulated or replaying) if plan.record is None else plan.record
         self._path = data_folder("recordings") / f"{self.id}.mcap" if record is True else record or None
         self._keeps_raw = crew.rig.recording.keep == "all"
-        self._recorder: Child | None = None
         self.ledger = Ledger(
             self.id, [*crew.rig.pipelines, *["recorder"] * bool(self._path and self._keeps_raw)]
         )
+        self.consumers = Consumers(self.id, crew, bus, events, self.ledger)
         self.report = Report(crew, events, self.ledger, recording=self._path is not None)
 
     def end(self, outcome: Outcome) -> None:
@@ -94,7 +89,7 @@ class Session:
         await asyncio.wait([beginning])
         await self._stop_hardware()
         stopped_s = time.monotonic()
-        await self._attempt(self._drain())
+        await self._attempt(self.consumers.drain(lambda: self._is_hurried))
         if self._replaying:
             # A replay reads ahead, so it is over only when its pipelines are.
             self.report.overrun_s = time.monotonic() - stopped_s
@@ -121,8 +116,10 @@ class Session:
         """Bring a pipeline back into the running session."""
         try:
             worker = await self._crew.ensure_worker(name)
-            if self.state == "running" and worker not in self._joined:
-                await self._join_worker(worker)
+            if self.state == "running" and worker not in self.consumers.joined:
+                await self.consumers.join_worker(worker)
+                if self._ending.is_set():
+                    worker.notify("cut_short")
                 self._events.emit("recovered", f"{worker.label} is running again", part=name)
         except Fault as fault:
             if self.state == "running":
@@ -131,9 +128,6 @@ class Session:
     @property
     def records(self) -> bool:
         return self._path is not None
-
-    def has_joined(self, consumer: Child) -> bool:
-        return consumer in self._joined
 
     async def _attempt(self, step: Awaitable[Any]) -> Any:
         try:
@@ -150,14 +144,15 @@ class Session:
     async def _begin(self) -> None:
         crew = self._crew
         await crew.assemble(recorder=self._path is not None)
-        workers = [await self._await_worker(name) for name in crew.rig.pipelines]
+        workers = [await self.consumers.await_worker(name) for name in crew.rig.pipelines]
         gateway, acquisition = crew.need(GATEWAY), crew.need(ACQUISITION)
         self.report.follow(gateway)
         self.report.follow(acquisition)
-        await gateway.call("begin", _CALL_S, session=self.id, truth_from=acquisition.token)
+        await gateway.call("begin", CALL_S, session=self.id, truth_from=acquisition.token)
         if self._path:
-            await self._join_recorder(self._path, workers)
-        await all_of(map(self._join_worker, workers))
+            await self.consumers.join_recorder(self._path, workers, keep_raw=self._keeps_raw)
+            self.report.follow(crew.need(RECORDER))
+        await all_of(map(self.consumers.join_worker, workers))
         recording = str(self._path) if self._path else None
         facts = {"notes": self.plan.notes, "armed": self.armed}
         message = f"session {self.id} started" + (f", recording to {recording}" if recording else "")
@@ -180,64 +175,20 @@ class Session:
         header = {"session": self.id, **facts}
         # The shortest session may end, and cancel this step, before the reply is read.
         self.has_run = True
-        await acquisition.call("start", _CALL_S, header=header, gateway=gateway.facts["address"], **limits)
+        await acquisition.call("start", CALL_S, header=header, gateway=gateway.facts["address"], **limits)
         if not self._ending.is_set():
             self.state = "running"
             self.started.set()
 
     async def _begin_guarding(self, guardian: Child) -> None:
         # `armed` is read as the command goes out, so a `disarm` either comes before it or follows it.
-        await guardian.call("begin", _CALL_S, emit=self.armed)
-
-    async def _await_worker(self, name: str) -> Child:
-        deadline_s = time.monotonic() + _REMOTE_WORKER_S
-        if not self._crew.ready(WORKER, name):
-            self._events.emit("warning", f"waiting for `scotopic worker {name}` to connect", part=name)
-        while not (worker := self._crew.ready(WORKER, name)):
-            if time.monotonic() > deadline_s:
-                problem = f"did not connect within {_REMOTE_WORKER_S:g} s"
-                raise Fault(
-                    f"worker {name}", problem, f"Run `scotopic worker {name}`, or set remote = false."
-                )
-            await asyncio.sleep(0.05)
-        return worker
-
-    async def _admit(self, consumer: Child) -> None:
-        self.ledger.enrol(consumer)
-        pipeline = consumer.name if consumer.role is WORKER else None
-        await all_of(
-            [
-                self._crew.need(ACQUISITION).call("admit", _CALL_S, token=consumer.token),
-                self._crew.need(GATEWAY).call("admit", _CALL_S, token=consumer.token, pipeline=pipeline),
-            ]
-        )
-
-    async def _join_worker(self, worker: Child) -> None:
-        feed, gateway = (self._crew.need(role).facts["address"] for role in (ACQUISITION, GATEWAY))
-        await self._admit(worker)
-        await worker.call("join", _CALL_S, session=self.id, feed=feed, gateway=gateway)
-        if self._ending.is_set():
-            worker.notify("cut_short")
-        self._joined.add(worker)
-
-    async def _join_recorder(self, path: Path, workers: list[Child]) -> None:
-        crew, recorder = self._crew, self._crew.need(RECORDER)
-        files = {key: str(file) for key, file in crew.rig.files().items()}
-        files |= {Path(file).name: file for w in workers if w.process for file in w.facts["files"]}
-        limits = crew.rig.recording.model_dump(exclude={"keep"})
-        await recorder.call("open", _CALL_S, path=str(path), files=files, **limits)
-        self._recorder = recorder
-        self.report.follow(recorder)
-        await self._admit(recorder)
-        feeds = {"feed": crew.need(ACQUISITION).facts["address"], "results": crew.need(GATEWAY).facts["feed"]}
-        await recorder.call("join", _CALL_S, session=self.id, keep_raw=self._keeps_raw, **feeds)
-        self._joined.add(recorder)
+        await guardian.call("begin", CALL_S, emit=self.armed)
 
     async def _stop_hardware(self) -> None:
         stopping = asyncio.create_task(self._attempt(self._stop_acquisition()))
         await asyncio.wait([stopping], timeout=_LAST_BLOCK_S)
         guardians = [guardian for guardian in self._crew.all(GUARDIAN) if guardian.ready]
-        await asyncio.gather(*(self._attempt(guardian.call("end", _CALL_S)) for guardian in guardians))
+        await asyncio.gather(*(self._attempt(guardian.call("end", CALL_S)) for guardian in guardians))
         self.armed = False
         await stopping
 
@@ -250,42 +201,16 @@ class Session:
                 self._events.emit("warning", f"gave up waiting for {activity}", part="acquisition")
                 self._bus.dismiss(acquisition, no_reply, 0.0)
 
-    async def _drain(self) -> None:
-        deadline_s = time.monotonic() + _DRAIN_S
-        source_gone = False
-        progress: list[object] = []
-        while waiting := [
-            child for child in self._joined if child.ready and child.token not in self.ledger.tallies
-        ]:
-            if not source_gone and not self._crew.ready(ACQUISITION):
-                source_gone = True
-                for consumer in waiting:
-                    consumer.notify("cut_short")
-            if not self._crew.ready(GATEWAY):
-                # Their results, and their last word, have nowhere to go.
-                for worker in (child for child in waiting if child.role is WORKER):
-                    self._bus.dismiss(worker, Fault(worker.label, "lost the gateway"), 0.0)
-            before, progress = progress, [consumer.status.get("delivered") for consumer in waiting]
-            if progress != before and not self._is_hurried:
-                deadline_s = time.monotonic() + _DRAIN_S
-            if time.monotonic() > deadline_s:
-                for consumer in waiting:
-                    problem = f"had not finished its queue {_DRAIN_S:g} s after the session"
-                    self._bus.fail(
-                        consumer, Fault(consumer.label, problem, "Choose a lighter method or a lower rate.")
-                    )
-            await asyncio.sleep(0.005)
-
     async def _close(self) -> Json:
         gateway = self._crew.ready(GATEWAY)
-        flushed = gateway and await self._attempt(gateway.call("flush", _CALL_S))
+        flushed = gateway and await self._attempt(gateway.call("flush", CALL_S))
         await self._hazards.settled()
         self.report.announce_losses(self.report.figures(final=True))
-        if self._recorder and self._recorder.ready:
+        if (recorder := self.consumers.recorder) and recorder.ready:
             end_event = self._events.header("end", self._verdict(), **self._summary())
             results_follow = bool(flushed and flushed["session"] == self.id)
             await self._attempt(
-                self._recorder.call("finish", _DRAIN_S, end_event=end_event, results_follow=results_follow)
+                recorder.call("finish", DRAIN_S, end_event=end_event, results_follow=results_follow)
             )
         await self._attempt(self._crew.ensure_gateway())
         summary = self._summary()

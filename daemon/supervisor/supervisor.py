@@ -207,7 +207,7 @@ class Supervisor:
             session.ledger.tallies.setdefault(message["consumer"], message["tally"])
         elif kind == "unreachable" and session:
             consumer = self.bus.children.get(message["consumer"])
-            if consumer and session.has_joined(consumer):
+            if consumer and consumer in session.consumers.joined:
                 self.bus.fail(consumer, consumer.diagnose() or Fault(consumer.label, "its connection broke"))
 
     def _on_failure(self, child: Child, fault: Fault) -> None:
