@@ -63,7 +63,8 @@ def _smooth_rate(photons: Doubles, pixels: Doubles, sigma_bins: float) -> Double
         reaches.append(reaches[-1] * 3)
     for reach in reversed(reaches):
         _narrow(photons, pixels, reach, inverse)
-    return np.reciprocal(inverse, out=inverse)
+    rate: Doubles = np.reciprocal(inverse, out=inverse)
+    return rate
 
 
 @kernel

@@ -9,7 +9,7 @@ def running_sums(values: Doubles | Floats) -> Doubles:
     """The sum before each bin of the last axis, and then the total."""
     length = values.shape[-1]
     sums = np.empty((*values.shape[:-1], length + 1))
-    _accumulate(np.ascontiguousarray(values).reshape(-1, length), sums.reshape(-1, length + 1))
+    _accumulate(values.ravel().reshape(-1, length), sums.reshape(-1, length + 1))
     return sums
 
 
@@ -33,10 +33,8 @@ def box_sum(running: Doubles, centre: int, reach: int) -> float:
 
 def box_sums(values: Doubles | Floats, reach: int) -> Doubles:
     """That sum round every bin of the last axis."""
-    sums = np.empty(values.shape)
-    _fill_boxes(
-        running_sums(values).reshape(-1, values.shape[-1] + 1), reach, sums.reshape(-1, sums.shape[-1])
-    )
+    sums, length = np.empty(values.shape), values.shape[-1]
+    _fill_boxes(running_sums(values).reshape(-1, length + 1), reach, sums.reshape(-1, length))
     return sums
 
 

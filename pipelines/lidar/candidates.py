@@ -14,15 +14,8 @@ from scotopic.pipelines.lidar.correlation import (
     release,
 )
 from scotopic.pipelines.lidar.histograms import Histograms
-from scotopic.pipelines.lidar.kernel import (
-    Doubles,
-    Floats,
-    Integers,
-    clear,
-    first_maximum,
-    kernel,
-    subroutine,
-)
+from scotopic.pipelines.lidar.kernel import Doubles, Floats, Integers, clear, kernel, subroutine
+from scotopic.pipelines.lidar.maximum import first_maximum
 from scotopic.pipelines.lidar.pulse import Pulse
 from scotopic.pipelines.lidar.shadows import DEEP_SHADOW, passing_share, shadow_edge
 
@@ -64,9 +57,7 @@ def no_candidates(pixel_count: int, slots: int) -> Candidates:
 
 
 def search_windows(histograms: Histograms, pulse: Pulse, background: Background, slots: int) -> Candidates:
-    padded = np.pad(background.shape, (pulse.centre, len(pulse.taps) - 1 - pulse.centre))
-    mean, variance = np.correlate(padded, pulse.taps), np.correlate(padded, pulse.taps**2)
-    reference = _Reference(*np.array([mean / variance, mean / np.sqrt(variance), 0 * mean], np.float32))
+    reference = _reference(background, pulse)
     chance = float(np.log(histograms.bin_count / pulse.sigma_bins + 20))
     found = no_candidates(histograms.pixel_count, slots)
     work = new_correlation(histograms, pulse, _WINDOWS[-1][0] ** 2)
@@ -77,6 +68,16 @@ def search_windows(histograms: Histograms, pulse: Pulse, background: Background,
             histograms, pulse, pulse.width_bins, background, reference, side, stride, threshold, work, found
         )
     return found
+
+
+def _reference(background: Background, pulse: Pulse) -> _Reference:
+    padded = np.pad(background.shape, (pulse.centre, len(pulse.taps) - 1 - pulse.centre))
+    mean, variance = np.correlate(padded, pulse.taps), np.correlate(padded, pulse.taps**2)
+    del padded
+    reference = _Reference(*np.zeros((3, len(mean)), np.float32))
+    np.divide(mean, variance, out=reference.widths)
+    np.divide(mean, np.sqrt(variance, out=variance), out=reference.roots)
+    return reference
 
 
 @kernel

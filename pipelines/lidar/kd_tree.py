@@ -13,6 +13,9 @@ from scotopic.pipelines.lidar.kernel import Doubles, Integers, kernel, subroutin
 from scotopic.pipelines.lidar.point_lanes import FEATURE_COUNT, INDEX_MASK, LANES, box_matters, offer_sample
 
 _LEAF_SIZE = 12
+_MIXED = -1
+_FIRST_SAMPLES = 48
+"""About this many samples are searched before any node is put off, to bound the distances."""
 
 
 class KdTree(NamedTuple):
@@ -26,6 +29,8 @@ class KdTree(NamedTuple):
     """Each node's (lowest, highest) value of each feature."""
     axes: Integers
     """The feature that each node splits."""
+    labels: Integers
+    """The label that all of a node's samples share, or `_MIXED`."""
 
 
 def build_tree(features: Doubles, labels: NDArray[np.uint8]) -> KdTree:
@@ -34,7 +39,7 @@ def build_tree(features: Doubles, labels: NDArray[np.uint8]) -> KdTree:
         np.ascontiguousarray(np.column_stack([features, labels]), np.float64),
         np.zeros((node_count, 2), np.int64),
         np.zeros((node_count, 2, FEATURE_COUNT)),
-        np.zeros(node_count, np.int64),
+        *np.zeros((2, node_count), np.int64),
     )
     _split_nodes(tree)
     return tree
@@ -49,7 +54,8 @@ def vote(tree: KdTree, features: Doubles, neighbours: int) -> NDArray[np.uint8]:
     _find_leaves(tree, points, leaves)
     order = np.argsort(leaves)
     nearest = np.zeros((min(neighbours, len(tree.samples)), LANES))
-    _vote(tree, points, order, np.zeros((FEATURE_COUNT, LANES)), nearest, np.zeros(64, np.int64), labels)
+    stack, put_off = np.zeros(64, np.int64), np.zeros(len(tree.ranges), np.int64)
+    _vote(tree, points, order, np.zeros((FEATURE_COUNT, LANES)), nearest, stack, put_off, labels)
     return labels
 
 
@@ -66,11 +72,20 @@ def _split_nodes(tree: KdTree) -> None:
             tree.boxes[node, 0, feature], tree.boxes[node, 1, feature] = low, high
             if high - low > width:
                 widest, width = feature, high - low
+        tree.labels[node] = _shared_label(tree.samples[first:stop])
         if 2 * node + 1 < len(tree.ranges):
             middle, tree.axes[node] = (first + stop) // 2, widest
             _partition(tree.samples, widest, first, stop - 1, middle)
             tree.ranges[2 * node + 1, 0], tree.ranges[2 * node + 1, 1] = first, middle
             tree.ranges[2 * node + 2, 0], tree.ranges[2 * node + 2, 1] = middle, stop
+
+
+@subroutine
+def _shared_label(samples: Doubles) -> int:
+    for index in range(1, len(samples)):
+        if samples[index, FEATURE_COUNT] != samples[0, FEATURE_COUNT]:
+            return _MIXED
+    return int(samples[0, FEATURE_COUNT]) if len(samples) else _MIXED
 
 
 @subroutine
@@ -110,23 +125,38 @@ def _find_leaves(tree: KdTree, points: Doubles, leaves: Integers) -> None:
 
 
 @subroutine
-def _search(tree: KdTree, batch: Doubles, guide: Doubles, nearest: Doubles, stack: Integers) -> None:
-    """Fill `nearest` with each lane's keys, closest first. The search starts from the point `guide`."""
-    for rank, lane in np.ndindex(nearest.shape):
-        nearest[rank, lane] = np.inf
-    stack[0], depth = 0, 1
+def _search(
+    tree: KdTree,
+    root: int,
+    likely: int,
+    batch: Doubles,
+    guide: Doubles,
+    nearest: Doubles,
+    stack: Integers,
+    put_off: Integers,
+) -> int:
+    """Sort the samples under `root` into each lane's keys in `nearest`, starting from the point `guide`.
+
+    Nodes that hold only the label `likely` may be listed in `put_off` instead. Returns how many were.
+    """
+    stack[0], depth, offered, put_off_count = root, 1, 0, 0
     while depth:
         depth -= 1
         node = stack[depth]
-        if not box_matters(batch, tree.boxes[node], tree.ranges[node, 0], nearest[-1]):
+        if tree.labels[node] == likely != _MIXED and offered >= max(_FIRST_SAMPLES, len(nearest)):
+            put_off[put_off_count] = node
+            put_off_count += 1
+        elif not box_matters(batch, tree.boxes[node], tree.ranges[node, 0], nearest[-1]):
             continue
-        if 2 * node + 1 < len(tree.ranges):
+        elif 2 * node + 1 < len(tree.ranges):
             nearer = _nearer_child(tree, node, guide)
             stack[depth], stack[depth + 1] = 4 * node + 3 - nearer, nearer
             depth += 2
         else:
             for sample in range(tree.ranges[node, 0], tree.ranges[node, 1]):
                 offer_sample(batch, tree.samples[sample], sample, nearest)
+                offered += 1
+    return put_off_count
 
 
 @kernel
@@ -137,19 +167,47 @@ def _vote(
     batch: Doubles,
     nearest: Doubles,
     stack: Integers,
+    put_off: Integers,
     labels: NDArray[np.uint8],
 ) -> None:
-    keys = nearest.view(np.int64)
+    keys, likely = nearest.view(np.int64), _MIXED
     for first in range(0, len(order), LANES):
         members = order[first : first + LANES]
         for lane in range(LANES):
             for feature in range(FEATURE_COUNT):
                 batch[feature, lane] = points[members[min(lane, len(members) - 1)], feature]
-        _search(tree, batch, points[members[len(members) // 2]], nearest, stack)
+        for rank, lane in np.ndindex(nearest.shape):
+            nearest[rank, lane] = np.inf
+        guide = points[members[len(members) // 2]]
+        put_off_count = _search(tree, 0, likely, batch, guide, nearest, stack, put_off)
+        # More samples of a label that has its majority already cannot change the vote.
+        if put_off_count and _has_every_majority(tree, keys, likely):
+            for member in members:
+                labels[member] = likely
+            continue
+        for node in put_off[:put_off_count]:
+            _search(tree, node, _MIXED, batch, guide, nearest, stack, put_off)
         for lane, member in enumerate(members):
             for rank in range(len(nearest)):
-                nearest[rank, lane] = tree.samples[keys[rank, lane] & INDEX_MASK, FEATURE_COUNT]
+                nearest[rank, lane] = _label_of(tree, keys[rank, lane])
             labels[member] = _commonest(nearest[:, lane])
+        likely = int(labels[members[-1]])
+
+
+@subroutine
+def _label_of(tree: KdTree, key: int) -> float:
+    return float(tree.samples[key & INDEX_MASK, FEATURE_COUNT])
+
+
+@subroutine
+def _has_every_majority(tree: KdTree, keys: Integers, label: int) -> bool:
+    for lane in range(LANES):
+        votes = 0
+        for rank in range(len(keys)):
+            votes += _label_of(tree, keys[rank, lane]) == label
+        if 2 * votes <= len(keys):
+            return False
+    return True
 
 
 @subroutine

@@ -22,7 +22,8 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-_SUBROUTINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+# A call copies every field of its tuples, and in a kernel loaded from the cache it costs more still.
+_SUBROUTINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
 
 
 def kernel(function: _Function) -> _Function:
@@ -33,25 +34,6 @@ def kernel(function: _Function) -> _Function:
 def subroutine(function: _Function) -> _Function:
     """Compile a function that only kernels call. It is cached as part of them."""
     return cast(_Function, njit(**_SUBROUTINE_OPTIONS)(function))
-
-
-@subroutine
-def first_maximum(values: Floats) -> int:
-    """`argmax` of values from 0 up. Read as integers they keep their order, and the loops vectorise."""
-    bits = values.view(np.int32)
-    top = np.int32(0)
-    for index in range(len(bits)):
-        top = max(top, bits[index])
-    for start in range(0, len(bits), 32):
-        piece = bits[start : start + 32]
-        found = False
-        for index in range(len(piece)):
-            found |= piece[index] == top
-        if found:
-            for index in range(len(piece)):
-                if piece[index] == top:
-                    return start + index
-    return 0
 
 
 @subroutine

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scotopic.config.errors import InputError
 from scotopic.pipelines.lidar.histograms import Histograms, bin_of, count_between
 from scotopic.pipelines.lidar.kd_tree import KdTree, build_tree, vote
-from scotopic.pipelines.lidar.kernel import Doubles, Flags, first_maximum, kernel, total
+from scotopic.pipelines.lidar.kernel import Doubles, Flags, kernel, total
 from scotopic.pipelines.lidar.matched_filter import strongest_peaks
+from scotopic.pipelines.lidar.maximum import first_maximum
 from scotopic.pipelines.lidar.point_lanes import FEATURE_COUNT
 from scotopic.pipelines.lidar.pulse import FWHM_PER_SIGMA, Pulse
 

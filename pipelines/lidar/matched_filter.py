@@ -12,15 +12,8 @@ from scotopic.pipelines.lidar.correlation import (
     release,
 )
 from scotopic.pipelines.lidar.histograms import Histograms
-from scotopic.pipelines.lidar.kernel import (
-    Doubles,
-    Flags,
-    Floats,
-    Integers,
-    first_maximum,
-    kernel,
-    subroutine,
-)
+from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, Integers, kernel, subroutine
+from scotopic.pipelines.lidar.maximum import first_maximum
 from scotopic.pipelines.lidar.pulse import Pulse
 
 

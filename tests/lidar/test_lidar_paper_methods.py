@@ -62,14 +62,17 @@ def test_features_are_the_papers_four():
         assert histogram_features(histograms, PULSE).tolist() == [[5, 10, 8, 18], [0, 0, 0, 0]]
 
 
+@pytest.mark.parametrize("in_regions", [False, True])
 @pytest.mark.parametrize(("samples", "neighbours"), [(2, 5), (13, 1), (700, 4), (3000, 5)])
-def test_votes_follow_scikit_learns_neighbours_and_ties_go_to_the_nearest(samples, neighbours):
+def test_votes_follow_scikit_learns_neighbours_and_ties_go_to_the_nearest(samples, neighbours, in_regions):
     rng = np.random.default_rng(samples)
     features, queries = (
         rng.normal(size=(samples, 4)) * (1, 50, 3, 9),
-        rng.normal(size=(300, 4)) * (1, 50, 3, 9),
+        rng.normal(size=(3000, 4)) * (1, 50, 3, 9),
     )
     labels = rng.integers(0, 4, samples).astype(np.uint8)
+    if in_regions:
+        labels = np.where(rng.random(samples) < 0.02, labels, features[:, 1] > 20)
     nearest = labels[KDTree(features).query(queries, min(neighbours, samples))[1]].tolist()
     assert vote(build_tree(features, labels), queries, neighbours).tolist() == [
         max(n, key=n.count) for n in nearest
