@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from scotopic.pipelines.aligned import aligned_empty
 from scotopic.pipelines.single_pixel.prior import Floats
 
 # One tile is this many output channels of this many pixels, which stays in vector registers.
@@ -29,13 +30,16 @@ class Convolution:
     filters: Floats
     """(block of outputs, row, column, input, output in the block)."""
     bias: Floats
+    unit_gain: Floats
 
     @classmethod
     def from_torch_layout(cls, weight: Floats, bias: Floats) -> "Convolution":
         """Outputs are filled up with zeros to a multiple of `LANES`."""
         spare = -len(weight) % LANES
         blocks = np.pad(weight, ((0, spare), (0, 0), (0, 0), (0, 0))).reshape(-1, LANES, *weight.shape[1:])
-        return cls(np.ascontiguousarray(blocks.transpose(0, 3, 4, 2, 1)), np.pad(bias, (0, spare)))
+        filters = aligned_empty(len(blocks), 3, 3, weight.shape[1], LANES)
+        filters[:] = blocks.transpose(0, 3, 4, 2, 1)
+        return cls(filters, np.pad(bias, (0, spare)), np.ones(len(bias) + spare, np.float32))
 
     def __call__(
         self,
@@ -48,7 +52,7 @@ class Convolution:
     ) -> Floats:
         """`steering` is a gain and then a shift for each output."""
         target = blank_map(len(source) - 2, width, len(self.bias)) if add_to is None else add_to
-        gain, bias = np.ones_like(self.bias), self.bias
+        gain, bias = self.unit_gain, self.bias
         if steering:
             gain, bias = steering[0], self.bias * steering[0] + steering[1]
         # The kernel indexes unchecked.
@@ -64,11 +68,12 @@ def _convolve(
 ) -> None:
     rows, columns, inputs = source.shape
     outputs = target.shape[2]
+    arrays = (source.reshape(-1), filters.reshape(-1), gain, bias, target.reshape(-1))
     for block in range(len(filters)):
         for row in range(rows - 2):
             for column in range(0, columns - 2, _PIXELS):
                 _add_tile(  # type: ignore[call-arg]
-                    (source.reshape(-1), filters.reshape(-1), gain, bias, target.reshape(-1)),
+                    arrays,
                     (
                         (row * columns + column) * inputs,
                         block * 9 * inputs * LANES,

@@ -67,11 +67,8 @@ class _Round:
 
     def refine(self, features: Floats, width: int, step: Floats, told: Floats) -> None:
         self._take_step(_fold(step), width, add_to=features)
-        cells = np.abs(features).reshape(-1, CHANNELS)
-        means = np.full(len(cells), 1 / ((len(features) - 2) * width), np.float32) @ cells
-        steering = self._steer @ np.concatenate([means, told]) + self._steer_bias
-        gain = 0.5 + 0.5 * np.tanh(steering[:CHANNELS] / 2)
-        hidden = self._expand(features, width, steering=(gain, steering[CHANNELS:]), rectify=True)
+        steering = _steering(features, width, told, self._steer, self._steer_bias)
+        hidden = self._expand(features, width, steering=steering, rectify=True)
         self._merge(hidden, width, add_to=features)
         self._merge_again(self._expand_again(features, width, rectify=True), width, add_to=features)
 
@@ -128,6 +125,28 @@ def _unfold(cells: Floats, shape: tuple[int, int]) -> Floats:
     inner = cells[1:-1, 1:-1, : CELL**2]
     image = inner.reshape(*inner.shape[:2], CELL, CELL).swapaxes(1, 2).reshape(len(inner) * CELL, -1)
     return image[: shape[0], : shape[1]]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _steering(
+    features: Floats, width: int, told: Floats, weight: Floats, bias: Floats
+) -> tuple[Floats, Floats]:
+    """A gain and a shift for each channel, from the mean size of every channel and the conditions."""
+    values, inputs = features.reshape(-1), np.zeros(CHANNELS + CONDITIONS, np.float32)
+    for start in range(0, len(values), CHANNELS):
+        for channel in range(CHANNELS):
+            inputs[channel] += abs(values[np.uint64(start + channel)])
+    for index in range(len(inputs)):
+        inputs[index] = (
+            inputs[index] / ((len(features) - 2) * width) if index < CHANNELS else told[index - CHANNELS]
+        )
+    outputs = bias.copy()
+    for output in range(len(outputs)):
+        for index in range(len(inputs)):
+            outputs[output] += weight[output, index] * inputs[index]
+    for channel in range(CHANNELS):
+        outputs[channel] = 1 / (1 + np.exp(min(-outputs[channel], 80)))
+    return outputs[:CHANNELS], outputs[CHANNELS:]
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
