@@ -37,16 +37,19 @@ class MergedNoise:
     """The mean f (1 - f) over the fractions f of the views' shifts."""
 
 
-def denoise(image: Image, noise: MergedNoise, *, thorough: bool = False, octaves: int = 0) -> Image:
+def denoise(
+    image: Image, noise: MergedNoise, room: Image, *, thorough: bool = False, octaves: int = 0
+) -> Image:
     """Denoise (channel, H, W), perhaps in place. `thorough` adds a patch filter, and needs white noise.
 
     The network works at the size of `noise.excess`. Each finer octave of a larger image then gives back
-    the detail that stands out from its noise.
+    the detail that stands out from its noise. `room` is flat working space, a third the size of the image.
     """
     if image.shape[1:] == noise.excess.shape:
         return _run_network(image, noise, thorough) if octaves < _ENOUGH_OCTAVES else image
     halved = MergedNoise(noise.model.scaled(1 / 4), noise.excess, noise.blur / 2)
-    base = denoise(_halve(image), halved, thorough=thorough, octaves=octaves + 1)
+    small = _halve(image, room)
+    base = denoise(small, halved, room[small.size :], thorough=thorough, octaves=octaves + 1)
     keep_clear_detail(
         image, base, noise.model.scaled((1 - 2 * noise.blur) ** 2), noise.excess, _DETAIL_THRESHOLD
     )
@@ -90,9 +93,9 @@ def _run_network(image: Image, noise: MergedNoise, thorough: bool) -> Image:
     return np.maximum(noise.model.restore(stabilised - np.tensordot(colours[:channels].T, removed, 1)), 0)
 
 
-def _halve(image: Image) -> Image:
+def _halve(image: Image, room: Image) -> Image:
     channels, height, width = image.shape
-    halved = np.empty((channels, height // 2, width // 2), np.float32)
+    halved = room[: channels * (height // 2) * (width // 2)].reshape(channels, height // 2, width // 2)
     run_in_bands(lambda first, stop: _halve_rows(image, halved, first, stop), height // 2, 64)
     return halved
 

@@ -62,9 +62,10 @@ class Scan:
         views = self.views
         self._counted(views, settings)
         image, pixels = math.prod(views.shape), views.height * views.width
-        scratch = [image] if settings.method == "sweep-denoise" else []
+        scratch = [image, image // 3] if settings.method == "sweep-denoise" else []
         sizes = [image * min(planes or MAIN_SURFACES, most_planes(views)), image, *scratch, *[pixels] * 3]
-        views.spares.prepare(sizes, views.count / len(views.samples))
+        # One view ahead, so that none of it is left for the last.
+        views.spares.prepare(sizes, (views.count + 1) / len(views.samples))
 
     def preview(self, settings: MethodSettings, disparities_px: Sequence[float] = ()) -> dict[str, Output]:
         """Planes of the binned views so far, with no denoising."""

@@ -29,7 +29,8 @@ def sweep_denoise(
     """The all-in-focus image, the planes, and the noise of one view, which is estimated if not given."""
     sharp, planes = views.spares.take(*views.shape), views.spares.take(len(disparities_px), *views.shape)
     scratch = views.spares.take(1, views.channels, views.height, views.width)
-    noise = _all_in_focus(views, found, noise, sharp.reshape(scratch.shape), scratch)
+    room = views.spares.take(scratch.size // 3)
+    noise = _all_in_focus(views, found, noise, sharp.reshape(scratch.shape), scratch, room)
     _interleave(scratch[0], sharp)
     for index, disparity in enumerate(disparities_px):
         progress((index + 2) / (len(planes) + 2))
@@ -37,14 +38,14 @@ def sweep_denoise(
         shifts = disparity * views.offsets
         blur = float(np.mean(shifts % 1 * (1 - shifts % 1)))
         merged_noise = MergedNoise(noise.scaled(1 / views.count), _border_excess(views, shifts), blur)
-        _interleave(denoise(scratch[0], merged_noise), planes[index])
+        _interleave(denoise(scratch[0], merged_noise, room), planes[index])
     return sharp, planes, noise
 
 
 def _all_in_focus(
-    views: Views, found: DisparityMap, noise: NoiseModel | None, merged: Image, result: Image
+    views: Views, found: DisparityMap, noise: NoiseModel | None, merged: Image, result: Image, room: Image
 ) -> NoiseModel:
-    """Fill `result`, with `merged` as working space. Both are (1, channel, H, W)."""
+    """Fill `result`, with `merged` as working space. Both are (1, channel, H, W). `room` is for `denoise`."""
     disparity, visible = steadied(views, found), find_visible(views, found)
     excess = (views.count / visible.sum(axis=0)).astype(np.float32)
     gather(views, [disparity], merged, visible=visible)
@@ -52,7 +53,7 @@ def _all_in_focus(
     visible[views.central] = True
     gather(views, [disparity], result, visible=visible)
     noise = noise or _noise_between(result[0], merged[0], views.count)
-    image = denoise(merged[0], MergedNoise(noise.scaled(1 / views.count), excess), thorough=True)
+    image = denoise(merged[0], MergedNoise(noise.scaled(1 / views.count), excess), room, thorough=True)
     if views.binning == 1:
         image = _undo_rounding(image, views, found)
     if np.abs(views.offsets[views.central]).max() * np.abs(found.disparity_px).max() < _ALIGNED_PX:
