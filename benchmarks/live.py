@@ -47,7 +47,7 @@ def run(title, *arguments, subscribers=(), freeze=False):
         for process in (*listeners, daemon):
             process.kill()
     summary = json.loads(daemon.stdout.read())
-    report(title, summary, samples[:-2])
+    report(title, summary, samples[:-6])  # The last ones see the daemon leaving.
     return summary
 
 

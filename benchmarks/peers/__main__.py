@@ -17,10 +17,10 @@ from peers.environment import peers_python  # noqa: E402
 from peers.hardware import Hardware  # noqa: E402
 from peers.report import Row, print_table, read_rows  # noqa: E402
 
-DAEMON_GROUPS = ("stream", "replay", "latency")
+ALL_CORE_GROUPS = ("stream", "replay", "latency", "vcr-cores")
 """These use every core and go by the clock. The others give each side one thread."""
 GROUPS = (
-    *DAEMON_GROUPS,
+    *ALL_CORE_GROUPS,
     "histogram",
     "knn",
     "matched-filter",
@@ -41,7 +41,7 @@ def measure(python: Path, group: str) -> list[Row]:
         rows = Path(folder) / "rows.jsonl"
         rows.touch()
         variables = {"PYTHONPATH": str(BENCHMARKS)}
-        if group not in DAEMON_GROUPS:
+        if group not in ALL_CORE_GROUPS:
             variables |= dict.fromkeys(THREAD_VARIABLES, "1")
         command = [python, "-P", "-m", "peers.group", group.replace("-", "_"), rows]
         ended = subprocess.run(command, env=os.environ | variables, stdout=sys.stderr, timeout=DEADLINE_S)

@@ -15,12 +15,12 @@ class Timed(NamedTuple):
     name: str = ""
 
 
-def timed(work: Callable[[], Any]) -> Timed:
+def timed(work: Callable[[], Any], clock: Callable[[], float] = time.process_time) -> Timed:
     """The quickest of a few batches of calls, after one call that warms up and gives the answer."""
-    answer, batches_s, began_s = work(), [], time.process_time()
-    while len(batches_s) < _BATCHES and time.process_time() - began_s < _PATIENCE_S:
-        start_s, calls = time.process_time(), 0
-        while (spent_s := time.process_time() - start_s) < _BATCH_S:
+    answer, batches_s, began_s = work(), [], clock()
+    while len(batches_s) < _BATCHES and clock() - began_s < _PATIENCE_S:
+        start_s, calls = clock(), 0
+        while (spent_s := clock() - start_s) < _BATCH_S:
             work()
             calls += 1
         batches_s.append(spent_s / calls)

@@ -31,13 +31,15 @@ def warped_source(
     return cv2.warpAffine(view, matrix, view.shape[1::-1], scratch, cv2.INTER_LINEAR)[area]
 
 
-def opencv_plane(codes: list[np.ndarray], shifts: np.ndarray, source: Callable) -> np.ndarray:
+def peer_plane(
+    codes: list[np.ndarray], shifts: np.ndarray, source: Callable, add: Callable = cv2.accumulate
+) -> np.ndarray:
     height, width, _ = SHAPE
     total, covered = np.zeros(SHAPE, np.float32), np.zeros((2, len(codes), width), np.float32)
     for index, (view, shift) in enumerate(zip(codes, shifts, strict=True)):
         firsts, stops = np.ceil(shift.clip(0)), np.floor(shift.clip(None, 0)) + SHAPE[:2]
         area = tuple(slice(int(first), int(stop)) for first, stop in zip(firsts, stops, strict=True))
-        cv2.accumulate(source(view, shift, area), total[area])
+        add(source(view, shift, area), total[area])
         covered[0, index, area[0]] = covered[1, index, area[1]] = 1
     # Rows that the same views cover share one line of weights.
     edges = [0, *(np.flatnonzero(np.diff(covered[0, :, :height]).any(axis=0)) + 1), height]
@@ -46,13 +48,18 @@ def opencv_plane(codes: list[np.ndarray], shifts: np.ndarray, source: Callable) 
     return total
 
 
-def rows() -> Iterator[Row]:
-    cv2.setNumThreads(1)
+def scan() -> tuple[Views, list[np.ndarray]]:
     size, views, codes = np.prod(SHAPE), Views(25, SHAPE), []
     pool = np.random.default_rng(0).integers(0, 1 << 14, size + 25 * 1009, np.uint16)
     for index, (row, column) in enumerate(np.ndindex(5, 5)):
         codes.append(pool[index * 1009 :][:size].reshape(SHAPE).copy())
         views.add(codes[-1], (row - 2, column - 2))
+    return views, codes
+
+
+def rows() -> Iterator[Row]:
+    cv2.setNumThreads(1)
+    views, codes = scan()
     shifts = DISPARITY_PX * views.offsets
     cases = [
         ("sub-pixel shifts", None, "warpAffine", shifts, partial(warped_source, np.empty_like(codes[0]))),
@@ -60,7 +67,7 @@ def rows() -> Iterator[Row]:
     ]
     for title, tones, call, their_shifts, source in cases:
         ours = timed(partial(refocus, views, [DISPARITY_PX], tones))
-        theirs = timed(partial(opencv_plane, codes, their_shifts, source))
+        theirs = timed(partial(peer_plane, codes, their_shifts, source))
         agree = np.allclose(ours.answer[0, ::7], theirs.answer[::7], rtol=0, atol=1)
         yield Row(
             f"VCR plane at full size, {title}",
