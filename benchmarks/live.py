@@ -14,6 +14,10 @@ from usage import usage
 from scotopic.client.recording import Recording
 from scotopic.daemon.background import free_port
 
+FULL_SIZE = [
+    "--set=scene.width_px=4128",
+    '--set=pipelines={"peii": {"pipeline": "integral", "method": "ppci", "depths_mm": [450, 530, 610]}}',
+]
 SUBSCRIBER = """
 import sys, zmq
 socket = zmq.Context().socket(zmq.SUB)
@@ -95,6 +99,9 @@ def main():
             run(rig, "run", rig, "--frames=20") for rig in ("sim-single-pixel", "sim-single-pixel-random")
         ],
         "integral": lambda: run("sim-integral", "run", "sim-integral", "--frames=3"),
+        "full-size": lambda: run(
+            "sim-integral at full size", "run", "sim-integral", "--frames=2", *FULL_SIZE
+        ),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; all by default")
