@@ -11,6 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from scotopic.pipelines.vector_code import broadcast, prefetch
+
 LANES: Final = 16
 """Arrays need this many spare elements at either end: all lanes are read, whether they count or not."""
 
@@ -34,8 +36,7 @@ def _add_lanes(
         reals, stored = (ir.VectorType(kind, LANES) for kind in (real, context.get_data_type(samples.dtype)))
 
         def spread(value: Any) -> Any:
-            first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, whole(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(whole, LANES)(None))
+            return broadcast(builder, value, LANES)
 
         def address(array_type: Any, array: Any, index: Any, kind: Any) -> Any:
             data = context.make_array(array_type)(context, builder, array).data
@@ -54,15 +55,7 @@ def _add_lanes(
                     builder.fcmp_ordered(">", values, spread(lowest)), values, spread(lowest)
                 )
             light = builder.fadd(light, builder.fmul(values, spread(weight)))
-        prefetch = builder.module.declare_intrinsic(
-            "llvm.prefetch",
-            [byte.as_pointer()],
-            ir.FunctionType(ir.VoidType(), [byte.as_pointer(), whole, whole, whole]),
-        )
-        builder.call(
-            prefetch,
-            [address(samples, samples_at, builder.add(index, lead), byte), whole(0), whole(2), whole(1)],
-        )
+        prefetch(builder, address(samples, samples_at, builder.add(index, lead), byte), 2)
 
         if span != types.none:
             lanes = ir.VectorType(whole, LANES)(list(range(LANES)))

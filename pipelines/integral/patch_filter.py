@@ -6,6 +6,7 @@ It recovers repeating texture, which a small network misses.
 import numpy as np
 from numba import njit
 
+from scotopic.pipelines.cosines import cosine_basis
 from scotopic.pipelines.integral.bands import Image, run_in_bands
 from scotopic.pipelines.integral.vcr import Index
 
@@ -21,7 +22,7 @@ def filter_patches(noisy: Image, pilot: Image, variance: Image) -> Image:
     channels, height, width = noisy.shape
     rows, columns = (np.union1d(np.arange(0, n - _PATCH, _STRIDE_PX), [n - _PATCH]) for n in (height, width))
     both = np.concatenate([noisy, pilot])
-    basis, mixing = np.kron(_cosine_basis(_PATCH), _cosine_basis(_PATCH)), _cosine_basis(_GROUP)
+    basis, mixing = np.kron(cosine_basis(_PATCH), cosine_basis(_PATCH)), cosine_basis(_GROUP)
     window = np.outer(*[np.kaiser(_PATCH, 2)] * 2).astype(np.float32)
     parts: dict[int, tuple[int, Image]] = {}
 
@@ -38,13 +39,6 @@ def filter_patches(noisy: Image, pilot: Image, variance: Image) -> Image:
         total[:, top : top + sums.shape[1]] += sums
     filtered: Image = total[:-1] / total[-1]
     return filtered
-
-
-def _cosine_basis(size: int) -> Image:
-    """The orthonormal DCT, one frequency a row."""
-    basis = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
-    normalised: Image = (basis / np.linalg.norm(basis, axis=1, keepdims=True)).astype(np.float32)
-    return normalised
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -150,7 +150,7 @@ class Scan:
         meta = {"axes": axes, "method": settings.method, **meta}
         if settings.method not in PHOTON_METHODS:
             return Output(image, self.unit, {**self.image_meta, **meta})
-        return Output(image, "photon", {**self.image_meta, **meta} if settings.shared_colour_map else meta)
+        return Output(image, "photons", {**self.image_meta, **meta} if settings.shared_colour_map else meta)
 
     def _planes_output(
         self, planes: Image, disparities_px: Sequence[float], settings: MethodSettings, binning: int

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from scotopic.config.frames import PhotonList
 from scotopic.config.lidar.timing import TDC_CODES
 from scotopic.pipelines.lidar.kernel import kernel, subroutine
+from scotopic.pipelines.vector_code import prefetch
 
 CodeCounts = NDArray[np.uint32]
 """(pixel, code). Column `TDC_CODES` takes values that are no code, and column 0 stays empty."""
@@ -69,32 +70,19 @@ def _nonzero_lanes(_: Any, values: Any, start: Any) -> Any:
     return types.uint64(values, start), generate
 
 
-def _lowest_bit(_: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), 1))
-
-    return types.uint64(bits), generate
-
-
 def _start_fetching(_: Any, values: Any, index: Any) -> Any:
     """A hint, so the index may lie past the end."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, number = (
-            builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t),
-            cgutils.int32_t,
-        )
-        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(hint, [address, number(0), number(3), number(1)])
+        prefetch(builder, builder.gep(data, [arguments[1]]), 3)
 
     return types.void(values, index), generate
 
 
 _prefetch: Any = intrinsic(_start_fetching)
 _fired_pixels: Any = intrinsic(_nonzero_lanes)
-_first_fired: Any = intrinsic(_lowest_bit)
+_first_fired: Any = trailing_zeros
 
 
 @kernel

@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from scotopic.pipelines.lidar.kernel import Floats, subroutine
+from scotopic.pipelines.vector_code import broadcast
 
 _LANES = 16
 
@@ -25,8 +26,7 @@ def _first_in_lanes(_: Any, values: Any) -> Any:
             return builder.select(builder.icmp_signed(comparison, first, second), first, second)
 
         def spread(value: Any) -> Any:
-            first = builder.insert_element(wholes(None), builder.trunc(value, wholes.element), index(0))
-            return builder.shuffle_vector(first, first, wholes(None))
+            return broadcast(builder, builder.trunc(value, wholes.element), _LANES)
 
         def across_lanes(comparison: str, vector: Any) -> Any:
             for bit in range(_LANES.bit_length() - 1):

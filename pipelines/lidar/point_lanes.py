@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from scotopic.pipelines.vector_code import broadcast
+
 LANES: Final = 32
 FEATURE_COUNT: Final = 4
 INDEX_MASK: Final = (1 << 22) - 1
@@ -39,8 +41,7 @@ class _Lanes:
         )
 
     def spread(self, value: Any) -> Any:
-        first = self.builder.insert_element(ir.VectorType(value.type, LANES)(None), value, cgutils.int32_t(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+        return broadcast(self.builder, value, LANES)
 
     def element(self, argument: int, index: int) -> Any:
         return self.spread(

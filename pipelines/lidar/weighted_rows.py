@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from scotopic.pipelines.lidar.kernel import Floats, Integers, subroutine
+from scotopic.pipelines.vector_code import broadcast
 
 _LANES = 64
 
@@ -29,8 +30,7 @@ def _sum_in_registers(_: Any, source: Any, starts: Any, weights: Any, target: An
         total = cgutils.alloca_once_value(builder, reals(None))
         with cgutils.for_range(builder, firsts.nitems) as row:
             first, factor = (builder.load(builder.gep(each.data, [row.index])) for each in (firsts, factors))
-            factor = builder.insert_element(reals(None), factor, cgutils.int32_t(0))
-            factor = builder.shuffle_vector(factor, factor, ir.VectorType(cgutils.int32_t, _LANES)(None))
+            factor = broadcast(builder, factor, _LANES)
             term = builder.fmul(builder.load(lanes(builder.gep(values.data, [first])), align=4), factor)
             builder.store(builder.fadd(builder.load(total), term), total)
         builder.store(builder.load(total), lanes(sums.data), align=4)

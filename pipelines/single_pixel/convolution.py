@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 from scotopic.pipelines.aligned import aligned_empty
 from scotopic.pipelines.single_pixel.prior import Floats
+from scotopic.pipelines.vector_code import broadcast
 
 # One tile is this many output channels of this many pixels, which stays in vector registers.
 LANES = 16
@@ -91,7 +92,7 @@ def _add_tile(_: Any, arrays: Any, starts: Any, strides: Any, floor: Any) -> Any
     """target += max(gain * (filters . source) + bias, floor) for one tile, as vector operations."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector, index, lane = ir.VectorType(ir.FloatType(), LANES), cgutils.intp_t, ir.IntType(32)
+        vector, index = ir.VectorType(ir.FloatType(), LANES), cgutils.intp_t
         source, filters, gain, bias, target = (
             context.make_array(kind)(context, builder, array).data
             for kind, array in zip(arrays, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
@@ -106,8 +107,7 @@ def _add_tile(_: Any, arrays: Any, starts: Any, strides: Any, floor: Any) -> Any
             return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
 
         def spread(value: Any) -> Any:
-            first = builder.insert_element(vector(None), value, lane(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(lane, LANES)(None))
+            return broadcast(builder, value, LANES)
 
         def multiply_add(first: Any, second: Any, third: Any) -> Any:
             return builder.fadd(builder.fmul(first, second, flags=["contract"]), third, flags=["contract"])

@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.random import Generator
 
-from scotopic.pipelines.single_pixel.prior import Floats, cosine_basis
+from scotopic.pipelines.cosines import cosine_basis
+from scotopic.pipelines.single_pixel.prior import Floats
 
 UPSCALE = 3
 """Networks give this many image pixels along each side of a pattern pixel."""

@@ -1,9 +1,9 @@
 """The Gaussian model of scenes behind the Wiener estimate, and the noise level that it implies."""
 
-from functools import cache
-
 import numpy as np
 from numpy.typing import NDArray
+
+from scotopic.pipelines.cosines import cosine_basis
 
 Floats = NDArray[np.float32]
 
@@ -11,15 +11,6 @@ _SPECTRAL_SLOPE = 2.8
 _KNEE_CYCLES_PER_PIXEL = 0.03
 # Noise variance in one orthonormal coefficient, over the variance of a pixel.
 _NOISE_RATIOS = np.logspace(-4, 2.5, 40)
-
-
-@cache
-def cosine_basis(length: int) -> Floats:
-    """The orthonormal DCT-II, one frequency a row."""
-    frequency, position = np.ogrid[:length, :length]
-    basis = np.cos(np.pi * frequency * (position + 0.5) / length)
-    unit_rows: Floats = (basis / np.linalg.norm(basis, axis=1, keepdims=True)).astype(np.float32)
-    return unit_rows
 
 
 def to_cosines(image: Floats) -> Floats:

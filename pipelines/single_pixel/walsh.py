@@ -4,7 +4,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.pipelines.single_pixel.prior import Floats, NoiseFit, cosine_basis, from_cosines, scene_spectrum
+from scotopic.pipelines.cosines import cosine_basis
+from scotopic.pipelines.single_pixel.prior import Floats, NoiseFit, from_cosines, scene_spectrum
 from scotopic.pipelines.single_pixel.sensing import Sensing
 
 _WIENER_STEPS = 8
