@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,8 @@ class Reconstructor:
 
     def _load(self, weights: Weights) -> None:
         device = self.settings.device
-        is_cpu = device == "cpu" or (device == "auto" and version("torch").endswith("+cpu"))
+        may_have_gpu = find_spec("torch") is not None and not version("torch").endswith("+cpu")
+        is_cpu = device == "cpu" or (device == "auto" and not may_have_gpu)
         if self.method == "unrolled" and is_cpu:
             self._unroll = Unrolled(weights)
             return

@@ -122,7 +122,11 @@ def start_recording(page, rig):
     expect(page.locator(".rig")).to_have_text(rig)
     expect(page.locator("header").get_by_text("SIMULATED")).to_be_visible()
     go_to(page, "Live")
-    page.get_by_role("switch", name="Record").set_checked(True)
+    # The switch moves only once the server has answered, which `set_checked` does not wait for.
+    record = page.get_by_role("switch", name="Record")
+    if not record.is_checked():
+        record.click()
+    expect(record).to_be_checked()
     page.get_by_label("Notes").fill(NOTES)
     click(page, "Start")
     expect(page.locator(".recording")).to_contain_text("REC")
