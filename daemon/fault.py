@@ -8,6 +8,10 @@ from typing import Any
 from scotopic.config.errors import DeviceError, ScotopicError
 
 
+def switch_off_warning(device: str) -> str:
+    return f"{device} MAY STILL BE ON OR MOVING. Switch it off by hand."
+
+
 class Fault(ScotopicError):  # noqa: N818 - the word that events and docs use
     def __init__(self, part: str, problem: str, advice: str = "", details: str = "") -> None:
         super().__init__(f"{part}: {problem.rstrip('.')}. {advice}".strip())

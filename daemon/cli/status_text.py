@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from scotopic.daemon.fault import switch_off_warning
+
 Json = dict[str, Any]
 
 
@@ -28,7 +30,7 @@ def summary_lines(summary: Json) -> Iterator[str]:
     yield from (f"  fault: {fault}" for fault in summary["faults"])
     for name, safety in summary["safety"].items():
         if safety == "unknown":
-            yield f"  {name} MAY STILL BE ON OR MOVING. Switch it off by hand."
+            yield f"  {switch_off_warning(name)}"
 
 
 def progress_line(status: Json) -> str:

@@ -5,6 +5,7 @@ from functools import cache
 from scotopic.config.plugins import load_plugin
 from scotopic.daemon.console.link import Json
 from scotopic.daemon.console.widgets import Fact, Tone
+from scotopic.daemon.fault import switch_off_warning
 from scotopic.drivers import Emitter
 
 _STATES: dict[str, tuple[str, Tone]] = {
@@ -42,4 +43,4 @@ def alarm(status: Json | None) -> str:
     if status is None:
         return "The daemon does not answer. The state of any laser or stage is UNKNOWN: check it by hand."
     unknown = [fact.name for fact in safety_facts(status) if fact.value == "UNKNOWN"]
-    return f"{' and '.join(unknown)} MAY STILL BE ON OR MOVING. Switch it off by hand." if unknown else ""
+    return switch_off_warning(" and ".join(unknown)) if unknown else ""

@@ -16,7 +16,7 @@ from scotopic.config.rig_parser import parse_rig, parse_table
 from scotopic.config.settings import DeviceSettings
 from scotopic.daemon.device_lock import device_lock
 from scotopic.daemon.driver_factory import driver_class, make_driver
-from scotopic.daemon.fault import Fault
+from scotopic.daemon.fault import Fault, switch_off_warning
 from scotopic.daemon.hosts.host import Host, Json, Launch
 from scotopic.drivers import Device, Emitter
 from scotopic.simulators import World
@@ -179,7 +179,7 @@ class GuardianHost(Host):
             time.sleep(0.2)
             self._try_to_open()
         if self._safety != "safe":
-            logging.critical("%s MAY STILL BE ON OR MOVING. Switch it off by hand.", self.launch.name)
+            logging.critical("%s", switch_off_warning(self.launch.name))
         if self._device:
             self._device.close()
 
