@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from scotopic.config.errors import ScotopicError
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.daemon.benches.single_pixel.reconstruct import reconstruct
-from scotopic.daemon.benches.single_pixel.train import train
+from scotopic.daemon.benches.train import train
 from scotopic.pipelines.metrics import ncc, psnr_db
 from scotopic.pipelines.single_pixel.forward import as_patterns_see
 from scotopic.pipelines.single_pixel.weights import read_weights
