@@ -1,1 +1,0 @@
-from scotopic.daemon.benches.train import train as train
