@@ -81,9 +81,20 @@ class Recording:
                     newest[entry.topic] = entry.serial
                     yield message
 
+    def last(self, wanted: Callable[[Entry], bool]) -> Message | None:
+        """The last wanted message that can be read. The search starts at the end."""
+        for place, chunk, number, entry in self._entries_backwards():
+            if wanted(entry) and (message := self._store.message(place, chunk, number)):
+                return message
+        return None
+
     def entries(self) -> Iterator[Entry]:
         """What the recording holds, without reading its chunks."""
         return (entry for _, _, _, entry in self._original_entries())
+
+    def entries_backwards(self) -> Iterator[Entry]:
+        """The same from the end, with the repeats at the start of each file."""
+        return (entry for _, _, _, entry in self._entries_backwards())
 
     def files(self) -> dict[str, bytes]:
         """The attached files, by their dotted rig key or the model's name."""
@@ -145,6 +156,11 @@ class Recording:
     def _entries(self) -> Iterator[tuple[int, Chunk, int, Entry]]:
         for place, chunk in self._store.chunks():
             for number, entry in enumerate(chunk.catalogue.messages):
+                yield place, chunk, number, entry
+
+    def _entries_backwards(self) -> Iterator[tuple[int, Chunk, int, Entry]]:
+        for place, chunk in self._store.chunks_backwards():
+            for number, entry in reversed(list(enumerate(chunk.catalogue.messages))):
                 yield place, chunk, number, entry
 
     def _original_entries(self) -> Iterator[tuple[int, Chunk, int, Entry]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import operator
 from array import array
 from bisect import bisect_right
@@ -12,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scotopic.client.recording_chunks import Buffers, ChunkStore, decode_copy
-from scotopic.client.recording_format import RAW_PREFIX, Entry, RecordingError
+from scotopic.client.recording_chunks import ChunkStore
+from scotopic.client.recording_format import RAW_PREFIX, DamagedChunkError, Entry, RecordingError
 from scotopic.client.recording_part import Chunk
+from scotopic.client.wire import Message
 from scotopic.config.frames import PhotonList
 
 
@@ -149,22 +149,19 @@ class RecordedArray:
                         yield Span(place, chunk, number, first, last)
                     position += frame_count(entry)
 
-    def header(self, span: Span) -> dict[str, Any]:
-        return dict(json.loads(bytes(self._buffers(span)[1])))
+    def message(self, span: Span) -> Message:
+        message = self._store.message(span.place, span.chunk, span.number)
+        if message is None:
+            raise DamagedChunkError(
+                f"{self._store.parts[span.place].path}: frame {span.entry.position} of {self.topic} is in a "
+                "damaged chunk; call Recording.verify(), then take the array again to leave such frames out"
+            )
+        return message
 
     def read(self, span: Span) -> NDArray[Any]:
-        payload = decode_copy(self._buffers(span)).payload
+        payload = self.message(span).payload
         if isinstance(payload, PhotonList):
             before = payload.frame_ends[span.start - 1] if span.start else np.uint32(0)
             ends = payload.frame_ends[span.start : span.stop]
             return PhotonList(payload.frame_shape, ends - before, payload.events[before : ends[-1]]).dense()
         return payload[span.start : span.stop] if self.topic.startswith(RAW_PREFIX) else payload[None]
-
-    def _buffers(self, span: Span) -> Buffers:
-        buffers = self._store.buffers(span.place, span.chunk, span.number)
-        if buffers is None:
-            raise RecordingError(
-                f"{self._store.parts[span.place].path}: frame {span.entry.position} of {self.topic} is in a "
-                "damaged chunk; call Recording.verify(), then take the array again to leave such frames out"
-            )
-        return buffers

@@ -7,12 +7,7 @@ from scotopic.client.recording_format import RecordingError, first_part_path, la
 from scotopic.client.recording_part import Chunk, Part
 from scotopic.client.wire import Message, decode
 
-Buffers = tuple[bytes, memoryview, memoryview]
-
-
-def decode_copy(buffers: Buffers) -> Message:
-    """The copy aligns the array, and lets the rest of its chunk go."""
-    return decode([*buffers[:2], bytes(buffers[2])])
+_MAX_SHARERS = 2
 
 
 class ChunkStore:
@@ -39,20 +34,24 @@ class ChunkStore:
             expected, closed = 0, False
             for chunk in part.chunks():
                 number, closed = chunk.catalogue.number, chunk.catalogue.next != "chunk"
-                if number > expected:
-                    which = (
-                        f"chunk {expected}"
-                        if number == expected + 1
-                        else f"chunks {expected} to {number - 1}"
-                    )
-                    self._report(
-                        f"{part.path.name}: {which}, before byte {chunk.offset:,}, could not be found"
-                    )
+                self._report_gap(part, expected, chunk)
                 expected = number + 1
                 if not closed and (place, chunk.offset) not in self._damaged:
                     yield place, chunk
-            if not closed and (part.is_closed or part is not self.parts[-1]):
-                self._report(f"{part.path.name}: its end, from chunk {expected} on, is missing or damaged")
+            self._report_end(part, expected, closed)
+
+    def chunks_backwards(self) -> Iterator[tuple[int, Chunk]]:
+        """The same from the end, reading no further back than is asked for."""
+        for place, part in reversed(list(enumerate(self.parts))):
+            later: Chunk | None = None
+            for chunk in part.chunks_backwards():
+                if later:
+                    self._report_gap(part, chunk.catalogue.number + 1, later)
+                else:
+                    self._report_end(part, chunk.catalogue.number + 1, chunk.catalogue.next != "chunk")
+                later = chunk
+                if chunk.catalogue.next == "chunk" and (place, chunk.offset) not in self._damaged:
+                    yield place, chunk
 
     def unpack(self, place: int, chunk: Chunk) -> list[tuple[memoryview, memoryview]] | None:
         """None if the chunk is damaged. The last one is kept, because neighbouring frames share it."""
@@ -72,14 +71,16 @@ class ChunkStore:
             self._unpacked = key, messages
         return messages
 
-    def buffers(self, place: int, chunk: Chunk, number: int) -> Buffers | None:
+    def message(self, place: int, chunk: Chunk, number: int) -> Message | None:
         """Message `number` of a chunk, or None if the chunk is damaged."""
         messages = self.unpack(place, chunk)
-        return (chunk.catalogue.messages[number].topic.encode(), *messages[number]) if messages else None
-
-    def message(self, place: int, chunk: Chunk, number: int) -> Message | None:
-        buffers = self.buffers(place, chunk, number)
-        return decode_copy(buffers) if buffers else None
+        if not messages:
+            return None
+        header, payload = messages[number]
+        # A small array that is kept must not keep a large chunk in memory.
+        is_small = _MAX_SHARERS * len(payload) < len(memoryview(payload.obj))
+        topic = chunk.catalogue.messages[number].topic.encode()
+        return decode([topic, header, bytes(payload) if is_small else payload])
 
     def release(self) -> None:
         self._unpacked = None
@@ -105,6 +106,15 @@ class ChunkStore:
         last_chunk = next(self.parts[-1].chunks_backwards(), None)
         if last_chunk and last_chunk.catalogue.next == "part" and not just_begun:
             self._report(f"{part_path(first, number + 1).name}: missing from the recording")
+
+    def _report_gap(self, part: Part, expected: int, found: Chunk) -> None:
+        if (last := found.catalogue.number - 1) >= expected:
+            which = f"chunk {last}" if last == expected else f"chunks {expected} to {last}"
+            self._report(f"{part.path.name}: {which}, before byte {found.offset:,}, could not be found")
+
+    def _report_end(self, part: Part, expected: int, closed: bool) -> None:
+        if not closed and (part.is_closed or part is not self.parts[-1]):
+            self._report(f"{part.path.name}: its end, from chunk {expected} on, is missing or damaged")
 
     def _report(self, text: str) -> None:
         if text not in self.damage:

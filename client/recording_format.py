@@ -15,14 +15,27 @@ MESSAGE_ENCODING = "scotopic.wire"
 CATALOGUE_NAME = "scotopic.catalogue"
 FILE_PREFIX = "file/"
 RAW_PREFIX = "raw/"
-HEADER_LENGTH = struct.Struct("<I")
 MAX_MESSAGE_BYTES = 2 << 30
+
+MAGIC = b"\x89MCAP0\r\n"
+LZ4 = b"lz4"
+RECORD = struct.Struct("<BQ")
+"""Opcode and length."""
+CHUNK_FIELDS = struct.Struct("<QQQII")
+"""First and last time, unpacked size, checksum, and the length of the compression's name."""
+MESSAGE_FIELDS = struct.Struct("<HIQQ")
+"""Channel, sequence and two times."""
+HEADER_LENGTH = struct.Struct("<I")
 
 _PART_STEM = re.compile(r"(.*)\.part(\d{3,9})")
 
 
 class RecordingError(ScotopicError):
     """A recording cannot be written or read."""
+
+
+class DamagedChunkError(RecordingError):
+    """A frame of an array is in a chunk that has just proved damaged."""
 
 
 class Entry(NamedTuple):
@@ -50,6 +63,8 @@ class Catalogue(BaseModel):
     part: int
     number: int
     """Counts from 0 in each file, so that a reader can tell what it has missed."""
+    back_bytes: NonNegativeInt
+    """The distance from the catalogue before, or 0 in the first."""
     next: Literal["chunk", "part", "end"]
     topics: list[str]
     """Every topic in this file so far."""

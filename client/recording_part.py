@@ -12,34 +12,38 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from scotopic.client.recording_format import (
     CATALOGUE_NAME,
+    CHUNK_FIELDS,
     HEADER_LENGTH,
     LIBRARY,
+    LZ4,
+    MAGIC,
     MAX_MESSAGE_BYTES,
+    MESSAGE_FIELDS,
+    RECORD,
     RECORDING_VERSION,
     Catalogue,
     RecordingError,
 )
 
-_MAGIC = b"\x89MCAP0\r\n"
-_RECORD = struct.Struct("<BQ")
 _HEADER_OPCODE, _MESSAGE_OPCODE = 1, 5
 _HEAD = (
-    _MAGIC
-    + _RECORD.pack(_HEADER_OPCODE, 8 + len(LIBRARY))
+    MAGIC
+    + RECORD.pack(_HEADER_OPCODE, 8 + len(LIBRARY))
     + struct.pack("<II", 0, len(LIBRARY))
     + LIBRARY.encode()
 )
 _SIGNATURE = struct.pack("<I", len(CATALOGUE_NAME)) + CATALOGUE_NAME.encode()
 _CATALOGUE_FIELDS = struct.Struct(f"<{len(_SIGNATURE)}x17x8s8xI")
 """The checksum and the length of the JSON text, which comes next."""
-_CHUNK_FIELDS = struct.Struct("<25xQI7xQ")
-"""Unpacked size, checksum and packed size. The packed records come next."""
-_MESSAGE_FIELDS_BYTES = 22
+_CHUNK_HEAD_BYTES = RECORD.size + CHUNK_FIELDS.size + 8
+"""Without the compression's name. The packed records come next."""
 _MAX_CATALOGUE_BYTES = 16 << 20
 _MAX_CHUNK_BYTES = MAX_MESSAGE_BYTES + (64 << 20)
-_FIRST_WINDOW_BYTES, _LARGEST_WINDOW_BYTES = 4 << 10, 1 << 20
+_FIRST_WINDOW_BYTES, _LARGEST_WINDOW_BYTES = 2 << 10, 1 << 20
 _MESSAGE_INDEX_BYTES = 64 << 10
 _DAMAGED_HEAD_BYTES = 16 << 20
 
@@ -60,7 +64,7 @@ class Part:
         self.size = path.stat().st_size
         self._recording: str | None = None
         self.has_head = _HEAD.startswith(self._read(0, len(_HEAD)))
-        self.is_closed = self.size > len(_HEAD) and self._read(self.size - len(_MAGIC), len(_MAGIC)) == _MAGIC
+        self.is_closed = self.size > len(_HEAD) and self._read(self.size - len(MAGIC), len(MAGIC)) == MAGIC
         self.first = self._find(0, self.size if self.has_head else _DAMAGED_HEAD_BYTES)
         if self.first:
             self._recording = self.first.catalogue.recording
@@ -80,25 +84,26 @@ class Part:
             chunk = following
 
     def chunks_backwards(self) -> Iterator[Chunk]:
-        stop, is_last = self.size, True
-        while stop > 0:
-            start = max(0, stop - _LARGEST_WINDOW_BYTES)
-            window = self._read(start, stop - start + len(_SIGNATURE) - 1)
-            found = len(window)
-            while (found := window.rfind(_SIGNATURE, 0, found)) >= 0:
-                if chunk := self.chunk_at(start + found):
-                    if not (is_last and self._is_cut(chunk)):
-                        yield chunk
-                    is_last = False
-            stop = start
+        chunk = self._find_before(self.size)
+        if chunk and not self._is_cut(chunk):
+            yield chunk
+        while chunk and chunk.catalogue.number:
+            earlier = self.chunk_at(max(0, chunk.catalogue_offset - chunk.catalogue.back_bytes))
+            if not earlier or earlier.catalogue.number != chunk.catalogue.number - 1:
+                earlier = self._find_before(chunk.catalogue_offset)
+            if chunk := earlier:
+                yield chunk
 
-    def chunk_at(self, catalogue_offset: int) -> Chunk | None:
-        """None unless an intact catalogue of this recording is there."""
+    def chunk_at(self, catalogue_offset: int, content: bytes = b"") -> Chunk | None:
+        """None unless an intact catalogue of this recording is there. `content` is what is known of it."""
         try:
-            checksum, length = _CATALOGUE_FIELDS.unpack(self._read(catalogue_offset, _CATALOGUE_FIELDS.size))
-            start = catalogue_offset + _CATALOGUE_FIELDS.size
-            content = self._read(start, min(length, _MAX_CATALOGUE_BYTES) + _CHUNK_FIELDS.size)
-            text, fields = content[:length], content[length:]
+            if len(content) < _CATALOGUE_FIELDS.size:
+                content = self._read(catalogue_offset, _FIRST_WINDOW_BYTES)
+            checksum, length = _CATALOGUE_FIELDS.unpack_from(content)
+            end = _CATALOGUE_FIELDS.size + min(length, _MAX_CATALOGUE_BYTES)
+            if len(content) < end + RECORD.size:
+                content = self._read(catalogue_offset, end + RECORD.size)
+            text = content[_CATALOGUE_FIELDS.size : end]
             if int(checksum, 16) != zlib.crc32(text):
                 return None
             if self._recording is None:
@@ -108,31 +113,27 @@ class Part:
             return None
         if self._recording not in (None, catalogue.recording):
             return None
-        offset = stop = start + length
+        offset = stop = catalogue_offset + end
         if catalogue.next == "chunk":
-            stop += _CHUNK_FIELDS.size + _CHUNK_FIELDS.unpack(fields.ljust(_CHUNK_FIELDS.size, b"\0"))[2]
+            stop += RECORD.size + RECORD.unpack(content[end : end + RECORD.size].ljust(RECORD.size, b"\0"))[1]
         return Chunk(catalogue, catalogue_offset, offset, stop)
 
     def unpack(self, chunk: Chunk) -> list[tuple[memoryview, memoryview]] | None:
         """The header and payload of each message, or None if the chunk is damaged."""
         try:
-            import lz4.frame
-        except ModuleNotFoundError:
-            raise RecordingError(
-                "reading a recording needs the Python package lz4; install it with pip"
-            ) from None
-        try:
-            size, checksum, packed_size = _CHUNK_FIELDS.unpack(self._read(chunk.offset, _CHUNK_FIELDS.size))
+            head = self._read(chunk.offset, _CHUNK_HEAD_BYTES + len(LZ4))
+            *_, size, checksum, name_length = CHUNK_FIELDS.unpack_from(head, RECORD.size)
+            packed_size = struct.unpack_from("<Q", head, RECORD.size + CHUNK_FIELDS.size + name_length)[0]
+            start = chunk.offset + _CHUNK_HEAD_BYTES + name_length
             # LZ4 shrinks nothing by more than 255 times, and grows nothing by more than 1 %.
             if size > min(_MAX_CHUNK_BYTES, 256 * packed_size) or packed_size > 1.01 * size + 64:
                 return None
-            packed = self._read(chunk.offset + _CHUNK_FIELDS.size, packed_size)
-            if lz4.frame.get_frame_info(packed)["content_size"] != size:
+            records = self._read_in_place(start, packed_size)
+            if name_length:
+                records = _decompressed(records, size)
+            if len(records) != size or zlib.crc32(records) != checksum:
                 return None
-            records = lz4.frame.decompress(packed)
-            if zlib.crc32(records) != checksum:
-                return None
-            messages = list(_messages(memoryview(records)))
+            messages = list(_messages(records))
         except (struct.error, RuntimeError):
             return None
         return messages if len(messages) == len(chunk.catalogue.messages) else None
@@ -153,24 +154,55 @@ class Part:
             window = self._read(start, window_bytes + len(_SIGNATURE) - 1)
             found = -1
             while (found := window.find(_SIGNATURE, found + 1)) >= 0:
-                if chunk := self.chunk_at(start + found):
+                if chunk := self.chunk_at(start + found, window[found : found + _FIRST_WINDOW_BYTES]):
                     return chunk
             start += window_bytes
             window_bytes = min(2 * window_bytes, _LARGEST_WINDOW_BYTES)
         return None
 
+    def _find_before(self, stop: int) -> Chunk | None:
+        window_bytes = _FIRST_WINDOW_BYTES
+        while stop > 0:
+            start = max(0, stop - window_bytes)
+            window = self._read(start, stop - start + len(_SIGNATURE) - 1)
+            found = len(window)
+            while (found := window.rfind(_SIGNATURE, 0, found)) >= 0:
+                if chunk := self.chunk_at(start + found):
+                    return chunk
+            stop, window_bytes = start, min(2 * window_bytes, _LARGEST_WINDOW_BYTES)
+        return None
+
     def _read(self, offset: int, length: int) -> bytes:
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=0) as file:
             file.seek(offset)
             return file.read(max(0, min(length, self.size - offset)))
+
+    def _read_in_place(self, offset: int, length: int) -> memoryview:
+        """numpy's memory is aligned, and comes in large pages, which saves a fault for every 4 kB."""
+        buffer = np.empty(max(0, min(length, self.size - offset)), np.uint8).data
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return buffer[: file.readinto(buffer)].toreadonly()
+
+
+def _decompressed(packed: memoryview, size: int) -> memoryview:
+    """Empty unless it claims the right size."""
+    try:
+        import lz4.frame
+    except ModuleNotFoundError:
+        raise RecordingError(
+            "reading a recording needs the Python package lz4; install it with pip"
+        ) from None
+    fits = lz4.frame.get_frame_info(packed)["content_size"] == size
+    return memoryview(lz4.frame.decompress(packed) if fits else b"")
 
 
 def _messages(records: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
     offset = 0
     while offset < len(records):
-        opcode, length = _RECORD.unpack_from(records, offset)
-        offset += _RECORD.size + length
+        opcode, length = RECORD.unpack_from(records, offset)
+        offset += RECORD.size + length
         if opcode == _MESSAGE_OPCODE:
-            data = records[offset - length + _MESSAGE_FIELDS_BYTES : offset]
+            data = records[offset - length + MESSAGE_FIELDS.size : offset]
             payload_start = HEADER_LENGTH.size + HEADER_LENGTH.unpack_from(data)[0]
             yield data[HEADER_LENGTH.size : payload_start], data[payload_start:]

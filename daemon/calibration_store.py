@@ -13,6 +13,7 @@ from scotopic.client.wire import encode_header
 from scotopic.config.errors import ScotopicError
 from scotopic.config.frames import Output
 from scotopic.daemon.data_folder import data_folder
+from scotopic.daemon.durable import sync_file, sync_folder
 
 CALIBRATION_FORMAT_VERSION = 1
 _FILE_NAME = re.compile(r"(?P<name>\w+)\.(?P<revision>\d+)\.npz")
@@ -33,7 +34,10 @@ class CalibrationStore:
         draft = path.with_suffix(".part")
         with draft.open("wb") as file:
             np.savez(file, data=result.data, header=np.frombuffer(encode_header(header), np.uint8))
-        return draft.replace(path)
+        sync_file(draft)
+        draft.replace(path)
+        sync_folder(self.folder)
+        return path
 
     def load(self) -> dict[str, Output]:
         """The calibrations in force, by name."""

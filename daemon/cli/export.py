@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from scotopic.config.errors import InputError
+
 
 def export(
     file: Annotated[Path, typer.Argument(help="A recording. Files that it rolled over into are followed.")],
@@ -18,6 +20,9 @@ def export(
         str, typer.Option(metavar="A:B", help="Only windows, sweeps or scans A to B - 1.")
     ] = ":",
     seconds: Annotated[str, typer.Option(metavar="A:B", help="Only this stretch of the recording.")] = ":",
+    field_of_view_deg: Annotated[
+        float | None, typer.Option(help="Angle across a LiDAR's map, which gives a PLY file its true shape.")
+    ] = None,
 ) -> None:
     """Write a recording's frames and results in another format. PLY and PNG take the last result."""
     from scotopic.client.recording import Recording
@@ -25,17 +30,19 @@ def export(
     from scotopic.daemon.exports.from_recording import DEFAULT_TOPICS, Selection, export_recording
     from scotopic.daemon.recording import recording_warnings
 
+    if field_of_view_deg is not None and not (
+        0 < field_of_view_deg < 180 and output.suffix.lower() == ".ply"
+    ):
+        raise InputError("--field-of-view-deg is for a .ply file; give an angle above 0 and below 180")
     selection = Selection(topic or DEFAULT_TOPICS, _range("--cycles", cycles), _range("--seconds", seconds))
     with Recording(file) as recording:
         with progress_bar("Exporting") as progress:
-            export_recording(recording, output, selection, progress)
+            export_recording(recording, output, selection, progress, field_of_view_deg)
         for warning in recording_warnings(recording):
             typer.echo(f"warning: {warning}", err=True)
 
 
 def _range(option: str, text: str) -> tuple[float, float]:
-    from scotopic.config.errors import InputError
-
     try:
         first, last = text.split(":")
         start, stop = float(first or -math.inf), float(last or math.inf)

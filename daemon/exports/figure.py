@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Output
 from scotopic.daemon.exports.atomic import check_destination, replacing
-from scotopic.daemon.exports.pictures import MAP_COLOURS, display_range, is_map, is_picture, to_picture
+from scotopic.daemon.exports.pictures import (
+    MAP_COLOURS,
+    class_colours,
+    display_range,
+    is_labels,
+    is_map,
+    is_picture,
+    to_picture,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,6 +31,7 @@ _PANELS_PER_ROW = 3
 _PANELS_PER_STACK = 3
 _PANEL_SIDE_PX = 1200
 _TRUSTED_CONFIDENCE = 0.5
+_LISTED_CLASSES = 12
 
 
 def check_figure_path(path: str | Path) -> None:
@@ -87,6 +96,10 @@ def _draw(axes: Axes, name: str, data: NDArray[Any], unit: str, limits: tuple[fl
     if data.ndim == 3:
         axes.imshow(to_picture(name, data), extent=extent)
         return
+    if is_labels(name):
+        axes.imshow(class_colours(data), extent=extent, interpolation="nearest")
+        _list_classes(axes, np.unique(data)[:_LISTED_CLASSES])
+        return
     image = axes.imshow(
         data.astype(np.float32),
         cmap=colormaps[MAP_COLOURS if is_map(name) else "gray"].with_extremes(bad="black"),
@@ -94,3 +107,13 @@ def _draw(axes: Axes, name: str, data: NDArray[Any], unit: str, limits: tuple[fl
         extent=extent,
     )
     axes.figure.colorbar(image, ax=axes, shrink=0.85).set_label(unit, parse_math=False)
+
+
+def _list_classes(axes: Axes, classes: NDArray[Any]) -> None:
+    from matplotlib.patches import Patch
+
+    patches = [
+        Patch(color=tuple(colour / 255), label=f"class {label:g}")
+        for label, colour in zip(classes, class_colours(classes), strict=True)
+    ]
+    axes.legend(handles=patches, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

@@ -3,27 +3,35 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from scotopic.client.recording import RecordedArray, Recording
-from scotopic.client.recording_array import Span
-from scotopic.client.recording_format import RAW_PREFIX, Entry
+from scotopic.client.recording_array import Span, frame_count
+from scotopic.client.recording_format import RAW_PREFIX, DamagedChunkError, Entry
 from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE, SESSION_START
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Meta, Output
-from scotopic.daemon.exports.destination import check_output_path, write_series
+from scotopic.daemon.exports.destination import (
+    check_output_path,
+    holds_one_picture,
+    write_series,
+    write_snapshot,
+)
 from scotopic.daemon.exports.series import Series
 
 DEFAULT_TOPICS = ("result/", RAW_PREFIX, ASSET_PREFIX)
 _EVERYTHING = (-math.inf, math.inf)
-_CHECKING_SHARE = 0.2
+_NOTES = (SESSION_CHANGE, "event")
 _KEPT_MESSAGES = 10_000
 _STORAGE_FIELDS = ("version", "dtype", "shape", "encoding", "unit")
+
+_Filter = Callable[[Entry], bool]
 
 
 @dataclass(frozen=True)
@@ -38,33 +46,77 @@ class Selection:
 
 
 def export_recording(
-    recording: Recording, path: Path, selection: Selection, progress: Callable[[float], None] = lambda _: None
+    recording: Recording,
+    path: Path,
+    selection: Selection,
+    progress: Callable[[float], None] = lambda _: None,
+    field_of_view_deg: float | None = None,
 ) -> None:
-    """Frames in damaged chunks are left out, and `recording.damage` says so afterwards."""
+    """Only the chunks that hold the selection are read. Damaged ones are left out, and `damage` says so.
+
+    `field_of_view_deg` is for a point cloud, in place of the recorded one.
+    """
     check_output_path(path, *recording.paths)
     topics, wanted = _topics(recording, selection), _filter(recording, selection)
-    # Every format states its shapes first, so the damaged chunks must be known before writing.
-    recording.verify(
-        lambda entry: entry.topic in topics and wanted(entry), lambda share: progress(share * _CHECKING_SHARE)
-    )
-    arrays = _in_order(recording.arrays(*topics, wanted=wanted), recording, selection)
-    if all(array.topic.startswith(ASSET_PREFIX) for array in arrays) and (
-        not arrays or selection.topics == DEFAULT_TOPICS
-    ):
+    if holds_one_picture(path):
+        geometry = {"field_of_view_deg": field_of_view_deg} if field_of_view_deg else {}
+        snapshot = {topic: cache(partial(_last, recording, topic, wanted, geometry)) for topic in topics}
+        _check_not_empty(recording, selection, (topic for topic in topics if snapshot[topic]()))
+        write_snapshot(path, snapshot)
+        return
+    try:
+        _write_arrays(recording, path, selection, topics, wanted, progress)
+    except DamagedChunkError:
+        # Every format states its shapes first, so all the damage must be known before starting again.
+        recording.verify(lambda entry: entry.topic in (*topics, *_NOTES) and wanted(entry), progress)
+        _write_arrays(recording, path, selection, topics, wanted, progress)
+
+
+def _check_not_empty(recording: Recording, selection: Selection, found_topics: Iterable[str]) -> None:
+    by_default = selection.topics == DEFAULT_TOPICS
+    if not any(not (by_default and topic.startswith(ASSET_PREFIX)) for topic in found_topics):
         raise InputError(f"{recording.path}: has no frames to export; check the range and the topics")
+
+
+def _last(recording: Recording, topic: str, wanted: _Filter, geometry: Meta) -> Output | None:
+    """A preview counts only if nothing was finished."""
+
+    def is_candidate(entry: Entry) -> bool:
+        return entry.topic == topic and frame_count(entry) > 0 and wanted(entry)
+
+    message = recording.last(lambda entry: entry.final and is_candidate(entry)) or recording.last(
+        is_candidate
+    )
+    if message is None:
+        return None
+    data = message.array[-1] if topic.startswith(RAW_PREFIX) else message.array
+    return Output(data, message.header.get("unit", ""), {**message.header, **geometry})
+
+
+def _write_arrays(
+    recording: Recording,
+    path: Path,
+    selection: Selection,
+    topics: list[str],
+    wanted: _Filter,
+    progress: Callable[[float], None],
+) -> None:
+    found = recording.arrays(*topics, *_NOTES, wanted=wanted)
+    arrays = [array for topic in topics for array in found if array.topic == topic]
+    _check_not_empty(recording, selection, (array.topic for array in arrays))
     total, done = sum(math.prod(array.shape) for array in arrays) or 1, 0
 
     def count(values: int) -> None:
         nonlocal done
         done += values
-        progress(_CHECKING_SHARE + (1 - _CHECKING_SHARE) * done / total)
+        progress(done / total)
 
     series, seen = [], Counter[str]()
     for array in arrays:
         name = re.sub(r"[^\w/-]", "_", array.topic).lstrip("/")
         seen[name] += 1
         series.append(_series(name if seen[name] == 1 else f"{name}.{seen[name]}", array, count))
-    write_series(path, series, _origin(recording))
+    write_series(path, series, _origin(recording, found))
 
 
 def _topics(recording: Recording, selection: Selection) -> list[str]:
@@ -77,31 +129,29 @@ def _topics(recording: Recording, selection: Selection) -> list[str]:
                 f"{recording.path}: has no topic {prefix!r}; it holds {', '.join(known) or 'none'}"
             )
         topics += matching
-    return list(dict.fromkeys(topics))
+    return _in_order(set(topics), recording, selection)
 
 
-def _in_order(arrays: list[RecordedArray], recording: Recording, selection: Selection) -> list[RecordedArray]:
+def _in_order(topics: set[str], recording: Recording, selection: Selection) -> list[str]:
     """As chosen, then as the rig lists its pipelines: not by which of them happened to be faster."""
-    start = next(recording.messages(SESSION_START), None)
-    pipelines = [
-        f"result/{name}/" for name in (start.header.get("rig", {}).get("pipelines", ()) if start else ())
-    ]
+    pipelines = [f"result/{name}/" for name in (_start(recording) or {}).get("rig", {}).get("pipelines", ())]
 
-    def place(array: RecordedArray) -> list[list[bool]]:
-        return [
-            [not array.topic.startswith(prefix) for prefix in group]
-            for group in (selection.topics, pipelines)
-        ]
+    def place(topic: str) -> list[list[bool]]:
+        return [[not topic.startswith(prefix) for prefix in group] for group in (selection.topics, pipelines)]
 
-    return sorted(arrays, key=place)
+    return sorted((topic for topic in recording.topics if topic in topics), key=place)
 
 
-def _filter(recording: Recording, selection: Selection) -> Callable[[Entry], bool]:
+def _start(recording: Recording) -> Meta | None:
+    return next((message.header for message in recording.messages(SESSION_START)), None)
+
+
+def _filter(recording: Recording, selection: Selection) -> _Filter:
     timed = (entry for entry in recording.entries() if entry.topic.startswith((RAW_PREFIX, "result/")))
     first_s = next((entry.time_s for entry in timed), None) or 0.0
 
     def wanted(entry: Entry) -> bool:
-        return entry.topic.startswith(ASSET_PREFIX) or (
+        return entry.topic.startswith((ASSET_PREFIX, *_NOTES)) or (
             selection.cycles[0] <= (entry.cycle or 0) < selection.cycles[1]
             and selection.seconds[0] <= (entry.time_s or first_s) - first_s < selection.seconds[1]
         )
@@ -114,16 +164,13 @@ def _series(name: str, array: RecordedArray, count: Callable[[int], None]) -> Se
         return array.spans(0, len(array))
 
     def meta(span: Span) -> Meta:
-        return {key: value for key, value in array.header(span).items() if key not in _STORAGE_FIELDS}
+        return {key: value for key, value in array.message(span).header.items() if key not in _STORAGE_FIELDS}
 
     def pieces() -> Iterator[Output]:
         for span in spans():
             piece = Output(array.read(span), array.unit, meta(span))
             count(piece.data.size)
             yield piece
-
-    def last() -> Output:
-        return Output(array[-1], array.unit, meta(next(array.spans(len(array) - 1, len(array)))))
 
     def indices() -> Iterator[Output]:
         return (
@@ -134,22 +181,23 @@ def _series(name: str, array: RecordedArray, count: Callable[[int], None]) -> Se
         return (Output(np.full(span.stop - span.start, span.entry.time_s, np.float64)) for span in spans())
 
     frames = {
-        "frame": Series(f"{name}.frame", (len(array),), np.dtype(np.int64), "", {}, indices, last),
-        "time": Series(f"{name}.time_s", (len(array),), np.dtype(np.float64), "s", {}, times, last),
+        "frame": Series(f"{name}.frame", (len(array),), np.dtype(np.int64), "", {}, indices),
+        "time": Series(f"{name}.time_s", (len(array),), np.dtype(np.float64), "s", {}, times),
     }
-    return Series(name, array.shape, array.dtype, array.unit, meta(next(spans())), pieces, last, frames)
+    return Series(name, array.shape, array.dtype, array.unit, meta(next(spans())), pieces, frames)
 
 
-def _origin(recording: Recording) -> Meta:
+def _origin(recording: Recording, arrays: list[RecordedArray]) -> Meta:
     def headers(topic: str) -> list[Meta]:
-        return [message.header for message in islice(recording.messages(topic), _KEPT_MESSAGES)]
+        own = (array for array in arrays if array.topic == topic)
+        messages = (array.message(span) for array in own for span in array.spans(0, len(array)))
+        return [message.header for message in islice(messages, _KEPT_MESSAGES)]
 
-    starts, changes, events = headers(SESSION_START), headers(SESSION_CHANGE), headers("event")
     return {
         "file": recording.path.name,
-        "start": starts[0] if starts else None,
-        "changes": changes,
-        "events": events,
+        "start": _start(recording),
+        "changes": headers(SESSION_CHANGE),
+        "events": headers("event"),
         "end": recording.end,
         "cut_short": recording.cut_short,
         "damage": recording.damage,

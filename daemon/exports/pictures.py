@@ -1,6 +1,5 @@
-"""Turns arrays into 8-bit pictures: sRGB for light, a colour scale for depth."""
+"""Turns arrays into 8-bit pictures: sRGB for light, a colour scale for depth, flat colours for labels."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
-from scotopic.config.frames import Meta
-from scotopic.daemon.exports.series import Series, is_colour
+from scotopic.daemon.exports.series import Snapshot, is_colour
 
 MAP_COLOURS = "viridis"
 _SAMPLED_VALUES = 1 << 20
@@ -24,6 +22,11 @@ def is_map(name: str) -> bool:
     return name.rpartition("/")[2].startswith(("depth", "disparity", "confidence"))
 
 
+def is_labels(name: str) -> bool:
+    """True if an output's values name classes, and so have no order."""
+    return name.rpartition("/")[2].endswith("labels")
+
+
 def display_range(name: str, data: NDArray[Any]) -> tuple[float, float]:
     """Limits that a few stray values do not set. Light starts at zero."""
     sample = data.flat[:: data.size // _SAMPLED_VALUES | 1].astype(np.float64)
@@ -36,8 +39,19 @@ def display_range(name: str, data: NDArray[Any]) -> tuple[float, float]:
     return float(low), float(high if high > low else low + 1)
 
 
+def class_colours(labels: NDArray[Any]) -> NDArray[np.uint8]:
+    """A class keeps its colour from picture to picture. The colours repeat after twenty."""
+    from matplotlib import colormaps
+
+    pairs = colormaps["tab20"](np.arange(20), bytes=True)[:, :3]
+    strong_then_pale = np.concatenate([pairs[::2], pairs[1::2]])
+    return np.asarray(strong_then_pale[np.nan_to_num(labels).astype(np.intp) % len(pairs)], np.uint8)
+
+
 def to_picture(name: str, data: NDArray[Any]) -> NDArray[np.uint8]:
     """Grey or RGB, of the same height and width. NaN is black."""
+    if is_labels(name) and data.ndim == 2:
+        return class_colours(data)
     low, high = display_range(name, data)
     scaled = np.clip((data.astype(np.float32) - low) / (high - low), 0, 1)
     if is_map(name) and data.ndim == 2:
@@ -49,12 +63,12 @@ def to_picture(name: str, data: NDArray[Any]) -> NDArray[np.uint8]:
     return np.asarray(np.rint(255 * encoded), np.uint8)
 
 
-def write_png(path: Path, series: Sequence[Series], origin: Meta) -> None:
+def write_png(path: Path, snapshot: Snapshot) -> None:
     import imageio.v3 as iio
 
-    for one in series:
-        if is_picture(one.shape[1:] if one.frames else one.shape):
-            iio.imwrite(path, to_picture(one.name, one.last().data), extension=".png")
+    for name, fetch in snapshot.items():
+        if (output := fetch()) and is_picture(output.data.shape):
+            iio.imwrite(path, to_picture(name, output.data), extension=".png")
             return
-    names = ", ".join(one.name for one in series)
+    names = ", ".join(snapshot)
     raise InputError(f"a PNG holds one picture, and none of {names} is one; write .tiff, .h5 or .npz")

@@ -11,6 +11,9 @@ import numpy as np
 from scotopic.client.wire import encode_header
 from scotopic.config.frames import Meta, Output
 
+Snapshot = Mapping[str, Callable[[], Output | None]]
+"""For the formats that hold one picture: each name's output, if it has one, fetched only when needed."""
+
 
 @dataclass(frozen=True)
 class Series:
@@ -21,17 +24,13 @@ class Series:
     meta: Meta
     pieces: Callable[[], Iterable[Output]]
     """Consecutive slices along axis 0, each with the header of its own message."""
-    last: Callable[[], Output]
-    """What a format that holds one picture shows."""
     frames: Mapping[str, Series] = field(default_factory=dict)
     """If axis 0 runs over the frames of a recording: `frame` (their indices) and `time`."""
 
     @classmethod
     def of(cls, name: str, output: Output) -> Series:
         data = np.atleast_1d(output.data)
-        return cls(
-            name, data.shape, data.dtype, output.unit, output.meta, lambda: [Output(data)], lambda: output
-        )
+        return cls(name, data.shape, data.dtype, output.unit, output.meta, lambda: [Output(data)])
 
     @property
     def is_colour(self) -> bool:

@@ -41,9 +41,10 @@ class RecorderHost(ConsumerHost):
         self._results = FeedReader(results, self.launch.token)
         self.watch(self._results.socket, self._results.pull)
 
-    def do_finish(self, end_event: Json, results_follow: bool) -> Json:
-        """Write the last results and the end event, and close the file."""
+    def do_finish(self, end_event: Json, results_follow: bool, sync_s: float) -> Json:
+        """Write the last results and the end event, and close the file, which may take `sync_s`."""
         assert self._writer
+        self.allowance_s = sync_s
         deadline_s = time.monotonic() + _LAST_RESULTS_S * results_follow
         while self._results and time.monotonic() < deadline_s:
             self._results.socket.poll(50)

@@ -1,61 +1,49 @@
-"""Writes one MCAP file of a recording, with a catalogue before each chunk."""
+"""Writes one file of a recording: messages in chunks, with a catalogue before each chunk."""
 
-import sys
 import time
 import zlib
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from mcap.writer import CompressionType, IndexType, Writer
+import lz4.frame
 
-from scotopic.client.recording_format import (
-    CATALOGUE_NAME,
-    HEADER_LENGTH,
-    LIBRARY,
-    MESSAGE_ENCODING,
-    Catalogue,
-    Entry,
-)
+from scotopic.client.recording_format import CATALOGUE_NAME, Catalogue, Entry
+from scotopic.daemon.recording.mcap_file import Buffer, McapFile
 
 _CHUNK_BYTES = 1 << 20
 _CHUNK_MESSAGES = 1000
-_NO_SCHEMA = 0
+_LARGE_BYTES = 32 << 10
+"""A larger array shares its chunk with its own topic alone, so that other topics are read without it."""
+_SAMPLES = 4
+_WORTHWHILE_SHRINKING = 0.75
 
 
 class PartWriter:
     def __init__(self, path: Path, recording: str, part: int) -> None:
         self.chunk_count = 0
-        self.pending_bytes = 0
         self.pending_since_s: float | None = None
         self._recording, self._part = recording, part
-        self._channels: dict[str, int] = {}
         self._pending: list[Entry] = []
-        self._log_time_ns = 0
+        self._large_topic: str | None = None
+        self._compresses = True
+        self._catalogue_offset = 0
         self.size_bytes = 0
-        self._file = path.open("xb")
-        # Chunks end only in `flush`, which puts the catalogue in front.
-        self._mcap = Writer(self._file, sys.maxsize, CompressionType.LZ4, IndexType.CHUNK | IndexType.MESSAGE)
-        self._mcap.start(library=LIBRARY)
+        self._mcap = McapFile(path)
 
-    def add(self, entry: Entry, buffers: Sequence[Any]) -> None:
-        """`buffers` are the header and the payload."""
-        if entry.topic not in self._channels:
-            self._channels[entry.topic] = self._mcap.register_channel(
-                entry.topic, MESSAGE_ENCODING, _NO_SCHEMA
-            )
-        # Other MCAP readers sort by this, so it must not follow the clock backwards.
-        self._log_time_ns = max(time.time_ns(), self._log_time_ns + 1)
-        data = b"".join([HEADER_LENGTH.pack(len(buffers[0])), *buffers])
-        self._mcap.add_message(
-            self._channels[entry.topic], self._log_time_ns, data, self._log_time_ns, entry.serial % 2**32
-        )
-        self.pending_bytes += len(data)
-        del data  # A view is over 100 MB, and packing the chunk copies it twice more.
+    @property
+    def pending_bytes(self) -> int:
+        return self._mcap.pending_bytes
+
+    def add(self, entry: Entry, header: bytes, payload: Buffer) -> None:
+        large_topic = entry.topic if len(payload) > _LARGE_BYTES else None
+        if self._pending and large_topic != self._large_topic:
+            self.flush()
+        if not self._pending:
+            self._large_topic, self.pending_since_s = large_topic, time.monotonic()
+            self._compresses = large_topic is None or _shrinks(payload)
+        self._mcap.add_message(entry.topic, header, payload, time.time_ns(), entry.serial % 2**32)
         self._pending.append(entry)
-        if self.pending_since_s is None:
-            self.pending_since_s = time.monotonic()
         if self.pending_bytes >= _CHUNK_BYTES or len(self._pending) >= _CHUNK_MESSAGES:
             self.flush()
 
@@ -63,30 +51,41 @@ class PartWriter:
         """Hand everything to the operating system, where it outlives this process."""
         if self._pending:
             self._write_catalogue("chunk")
+            self._mcap.write_chunk(compressed=self._compresses)
             self.chunk_count += 1
-        self._mcap.flush()
-        self.size_bytes = self._file.tell()
-        self._pending, self.pending_bytes, self.pending_since_s = [], 0, None
+        self._mcap.file.flush()
+        self.size_bytes = self._mcap.file.tell()
+        self._pending, self.pending_since_s = [], None
 
     def finish(self, following: Literal["part", "end"]) -> None:
         self.flush()
         self._write_catalogue(following)
-        self._mcap.finish()
-        self.size_bytes = self._file.tell()
-        self._file.close()
+        self._mcap.write_summary()
+        self.size_bytes = self._mcap.file.tell()
+        self._mcap.file.close()
 
     def abandon(self) -> None:
         """Let go of a file that cannot be written. It reads as cut short."""
         with suppress(OSError):
-            self._file.close()
+            self._mcap.file.close()
 
     def _write_catalogue(self, following: Literal["chunk", "part", "end"]) -> None:
+        before, self._catalogue_offset = self._catalogue_offset, self._mcap.file.tell()
         text = Catalogue(
             recording=self._recording,
             part=self._part,
             number=self.chunk_count,
+            back_bytes=self._catalogue_offset - before if before else 0,
             next=following,
-            topics=list(self._channels),
+            topics=list(self._mcap.channels),
             messages=self._pending,
         ).model_dump_json()
-        self._mcap.add_metadata(CATALOGUE_NAME, {"crc32": f"{zlib.crc32(text.encode()):08x}", "json": text})
+        self._mcap.write_metadata(CATALOGUE_NAME, {"crc32": f"{zlib.crc32(text.encode()):08x}", "json": text})
+
+
+def _shrinks(payload: Buffer) -> bool:
+    """Judged by the middles of a few equal stretches."""
+    stretch, length = len(payload) // _SAMPLES, _LARGE_BYTES // _SAMPLES
+    starts = range((stretch - length) // 2, _SAMPLES * stretch, stretch)
+    sample = b"".join(payload[start : start + length] for start in starts)
+    return len(lz4.frame.compress(sample)) <= _WORTHWHILE_SHRINKING * len(sample)

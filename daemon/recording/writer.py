@@ -23,10 +23,11 @@ from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE, SESSION_START
 from scotopic.client.wire import Message, encode
 from scotopic.daemon.recording.disk_space import DiskSpace
 from scotopic.daemon.recording.part_writer import PartWriter
+from scotopic.daemon.recording.syncer import Syncer
 
 _FLUSH_AFTER_S = 0.3
-_CHUNKS_PER_FILE = 30_000
-"""The `mcap` writer keeps an index of its chunks in memory."""
+_CHUNKS_PER_FILE = 100_000
+"""Their index waits in memory for the end of the file, at about 100 bytes each."""
 _OVERRUN = 2
 """A cycle that does not end is split once its file is this many times the limit."""
 _STANDING = (SESSION_START, SESSION_CHANGE, ASSET_PREFIX, FILE_PREFIX)
@@ -37,9 +38,10 @@ class RecordingWriter:
         self._paths = [Path(path)]
         self._file_limit_bytes = file_limit_bytes
         self._space = DiskSpace(self._paths[0].parent, reserve_bytes)
+        self._syncer = Syncer()
         self._id = uuid.uuid4().hex
         self._serial = self._finished_bytes = self._repeated_bytes = 0
-        self._standing: dict[str, tuple[Entry, list[bytes]]] = {}
+        self._standing: dict[str, tuple[Entry, bytes, bytes]] = {}
         self._has_raw = self._in_cycle = self._has_data = False
         self._part: PartWriter | None = None
         with self._writing():
@@ -48,8 +50,9 @@ class RecordingWriter:
             self._part.flush()
 
     def write(self, parts: Sequence[Any]) -> None:
-        """Append the three buffers of an encoded message."""
-        topic, header_bytes, payload = bytes(parts[0]).decode(), bytes(parts[1]), memoryview(parts[2])
+        """Append the three buffers of an encoded message. Nobody may write to the third afterwards."""
+        topic, header_bytes = bytes(parts[0]).decode(), bytes(parts[1])
+        payload = memoryview(parts[2]).cast("B") if len(parts[2]) else memoryview(b"")
         self._check_size(topic, len(header_bytes) + payload.nbytes)
         entry = self._entry(topic, json.loads(header_bytes))
         with self._writing():
@@ -58,16 +61,16 @@ class RecordingWriter:
                     self._roll_over()
                 self._has_data = True
             part = self._open_part()
-            part.add(entry, [header_bytes, payload])
+            part.add(entry, header_bytes, payload)
             if topic == SESSION_START:
                 # Nothing can be replayed without it, so one damaged chunk must not take it away.
                 part.flush()
-                part.add(entry, [header_bytes, payload])
+                part.add(entry, header_bytes, payload)
         if topic.startswith(RAW_PREFIX):
             self._has_raw, self._in_cycle = True, not entry.ends_cycle
         elif topic.startswith(_STANDING):
             self._standing.pop(topic, None)
-            self._standing[topic] = entry, [header_bytes, bytes(payload)]
+            self._standing[topic] = entry, header_bytes, bytes(payload)
         self.tick()
 
     def attach_file(self, key: str, path: str | Path) -> None:
@@ -85,9 +88,10 @@ class RecordingWriter:
         if self._part is None:
             return
         since_s = self._part.pending_since_s
-        if since_s is not None and time.monotonic() - since_s >= _FLUSH_AFTER_S:
-            with self._writing():
+        with self._writing():
+            if since_s is not None and time.monotonic() - since_s >= _FLUSH_AFTER_S:
                 self._part.flush()
+            self._syncer.keep_up(self._paths[-1], self._part.size_bytes)
         if self._has_data:
             self._space.note(self._written_bytes())
 
@@ -103,10 +107,12 @@ class RecordingWriter:
         }
 
     def close(self) -> None:
-        """Finish the file. After a failed write, or a second time, this does nothing."""
+        """Finish the file, and wait until it is on the disk. A failed or closed one is left as it is."""
         if self._part is not None:
             with self._writing():
                 self._part.finish("end")
+                self._syncer.sync(self._paths[-1], self._part.size_bytes)
+                self._syncer.wait()
             self._release_part()
 
     def _check_destination(self, reserve_bytes: float) -> None:
@@ -168,10 +174,11 @@ class RecordingWriter:
         except OSError:
             following.abandon()
             raise
+        self._syncer.sync(self._paths[-2], finished.size_bytes)
         self._release_part()
         self._part = following
-        for entry, buffers in self._standing.values():
-            following.add(entry, buffers)
+        for message in self._standing.values():
+            following.add(*message)
         following.flush()
         self._repeated_bytes = following.size_bytes
 

@@ -34,6 +34,8 @@ _WORKER_RESTARTS = 3
 # The last frames should be lit, but a laser must not wait for a slow stop.
 _LAST_BLOCK_S = 0.2
 _STOP_S = 5.0
+# A disk that is slower than the camera can be gigabytes behind.
+_SYNC_S = 240.0
 _KEPT_FAULTS = 100
 
 
@@ -209,9 +211,8 @@ class Session:
         if (recorder := self.consumers.recorder) and recorder.ready:
             end_event = self._events.header("end", self._verdict(), **self._summary())
             results_follow = bool(flushed and flushed["session"] == self.id)
-            await self._attempt(
-                recorder.call("finish", DRAIN_S, end_event=end_event, results_follow=results_follow)
-            )
+            closing: Json = {"end_event": end_event, "results_follow": results_follow, "sync_s": _SYNC_S}
+            await self._attempt(recorder.call("finish", DRAIN_S + _SYNC_S, **closing))
         await self._attempt(self._crew.ensure_gateway())
         summary = self._summary()
         self._events.emit("end", self._verdict(), **summary, next_seq=self.report.next_seq())

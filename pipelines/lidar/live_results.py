@@ -105,6 +105,9 @@ class ResultMaker:
         blindness = np.where(usable, frames * pulses_per_frame / armed, 1).reshape(FRAME_SHAPE)
         index = settings.refractive_index or timing.refractive_index
         outputs = replace(found, photons=found.photons * blindness).outputs(timing.bin_width_ps, index)
+        skew = self.camera.calibrations.get(calibration.SKEW_PS)
+        if skew and (field_of_view_deg := skew.meta.get("field_of_view_deg")):
+            outputs["depth_m"] = replace(outputs["depth_m"], meta={"field_of_view_deg": field_of_view_deg})
         summed = usable.astype(np.float32) @ cube.reshape(len(usable), -1)
         outputs["histogram"] = Output(summed, "photons", {**_time_axis(timing), "refractive_index": index})
 

@@ -1,4 +1,5 @@
 import json
+import re
 import zipfile
 from types import SimpleNamespace
 
@@ -75,6 +76,24 @@ def test_a_point_cloud_has_each_surface_with_its_light(tmp_path):
     assert cloud["rgb"][:2].tolist() == [[0] * 3, [255] * 3]
 
 
+def test_ranges_lie_along_their_rays_or_else_on_a_stated_grid(recording, session, tmp_path):
+    run(recording, "-o", tmp_path / "a.ply", "--field-of-view-deg", 90)
+    points = vertices(tmp_path / "a.ply")["xyz"]
+    np.testing.assert_allclose(np.linalg.norm(points, axis=1), session.depths[-1].ravel()[1:], rtol=1e-6)
+    np.testing.assert_allclose(points[-1] / points[-1, 2], [2.5 / 3, 1.5 / 3, 1], rtol=1e-6)
+    write_outputs(tmp_path / "a.ply", {"depth_m": Output(DEPTH, "m")})
+    assert b"x, y and z in m, but the field of view is unknown" in (tmp_path / "a.ply").read_bytes()
+    np.testing.assert_allclose(np.diff(vertices(tmp_path / "a.ply")["xyz"][:4, 0]), 0.125)
+
+
+def test_labels_get_a_colour_and_a_legend_entry_each(tmp_path):
+    outputs = {"labels": Output(np.array([[0, 1, 3, 3]], np.uint8))}
+    draw_outputs(tmp_path / "a.svg", outputs, "")
+    assert re.findall(r"class (\d)", (tmp_path / "a.svg").read_text("utf-8")) == ["0", "1", "3"]
+    write_outputs(tmp_path / "a.png", outputs)
+    assert len(np.unique(iio.imread(tmp_path / "a.png")[0], axis=0)) == 3
+
+
 def test_pictures_show_the_first_image_the_right_way_up(tmp_path):
     write_outputs(tmp_path / "a.png", OUTPUTS)
     assert np.argwhere(iio.imread(tmp_path / "a.png").sum(axis=2) == 0).tolist() == [[1, 0]]
@@ -99,7 +118,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"
     path.write_text("old")
     with pytest.raises(InputError, match="No space left"):
-        write_series(path, [Series("a", (2, 2, 2), np.dtype(float), "", {}, pieces, None)], {})
+        write_series(path, [Series("a", (2, 2, 2), np.dtype(float), "", {}, pieces)], {})
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 

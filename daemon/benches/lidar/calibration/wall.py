@@ -86,7 +86,9 @@ def _measure_timing(bench: Bench, parameters: WallParameters) -> Findings:
     fit = fit_pixels(sweep, wall_ps, slant_ps(_true_ps(rig, parameters), parameters.field_of_view_deg))
     maps = {
         names.BIN_WIDTH_PS: Output(fit.bin_width_ps.reshape(FRAME_SHAPE), "ps"),
-        names.SKEW_PS: Output(fit.skew_ps.reshape(FRAME_SHAPE), "ps"),
+        names.SKEW_PS: Output(
+            fit.skew_ps.reshape(FRAME_SHAPE), "ps", {"field_of_view_deg": parameters.field_of_view_deg}
+        ),
     }
     lines = [
         f"bin width: median {np.median(fit.bin_width_ps):.2f} ps, "
