@@ -12,7 +12,10 @@ from scotopic.config.frames import Meta, Output, RawBlock
 SESSION_START = "session/start"
 """Header: `session`, `rig` (the resolved document), `settings_revision`, `devices`, `settings`, `notes`."""
 SESSION_CHANGE = "session/change"
-"""Header: as for the start, with the rig and read-back settings now in force."""
+"""Header: as for the start, with the rig and read-back settings now in force.
+
+`withdrawn` names the assets that no longer apply.
+"""
 SESSION_END = "session/end"
 ASSET_PREFIX = "asset/"
 

@@ -55,7 +55,7 @@ class AcquisitionHost(Host):
         outlet = Outlet(network, PortOffset.RAW, queue_limit(self._rig, PortOffset.RAW), next_seq)
         self.watch(feed.socket, feed.read_report)
         self.watch(outlet.socket, outlet.read_subscriptions)
-        self._stream = RawStream(feed, outlet, rig, settings_revision)
+        self._stream = RawStream(feed, outlet, rig, settings_revision, self.warn)
         guarded = (
             [] if replaying else [name for name in self._rig.devices if driver_class(self._rig, name).guarded]
         )
@@ -248,7 +248,8 @@ class AcquisitionHost(Host):
 
     def send_asset(self, name: str, asset: Output) -> None:
         def send(stream: RawStream) -> None:
-            self.tell("asset", stream.send_asset(name, asset), name=name)
+            if parts := stream.send_asset(name, asset):
+                self.tell("asset", parts, name=name)
 
         self._hand_over(send, self._stream)
 

@@ -14,7 +14,6 @@ from scotopic.config.overrides import with_changes
 from scotopic.config.plugins import load_plugin
 from scotopic.config.rig import Rig
 from scotopic.config.rig_parser import parse_rig
-from scotopic.daemon.calibration.conditions import describe_bench, misfit
 from scotopic.daemon.calibration_store import CalibrationStore
 from scotopic.daemon.device_lock import device_lock
 from scotopic.daemon.driver_factory import blaming, make_driver
@@ -42,7 +41,6 @@ class LiveSource(Source):
         self._devices: dict[str, Any] = {}
         self._identities: Json = {}
         self._changes: deque[tuple[Meta, Future[Json]]] = deque()
-        self._calibrations: dict[str, Output] = {}
         self._cleanup = ExitStack()
         self._checked_s = 0.0
 
@@ -75,13 +73,10 @@ class LiveSource(Source):
         return {"devices": self._identities, "settings": self._readback()}
 
     def blocks(self) -> Generator[RawBlock, None, None]:
-        self._calibrations = CalibrationStore(self.rig.name, simulated=self.rig.simulated).load()
-        self._drop_misfits("is not applied")
-        for name, calibration in self._calibrations.items():
+        for name, calibration in CalibrationStore(self.rig.name, simulated=self.rig.simulated).load().items():
             self.attach(CALIBRATION_PREFIX + name, calibration)
         self._note("sequence", "starting", _DEVICE_CALL_S)
         with ExitStack() as session:
-            session.callback(self._calibrations.clear)
             for name in self._devices.keys() - self._guardians.keys():
                 session.push(partial(self._make_safe, name))
             blocks = session.enter_context(closing(self._sequence.acquire(self)))
@@ -141,7 +136,6 @@ class LiveSource(Source):
             else:
                 self.rig = wanted
                 self.sink.send_change(changes, self._readback(), done)
-                self._drop_misfits("no longer fits, and later sessions will not apply it")
         self._note(before.part if before else "sequence", "changing settings", _DEVICE_CALL_S)
         return True
 
@@ -150,13 +144,6 @@ class LiveSource(Source):
 
     def attach(self, name: str, asset: Output) -> None:
         self.sink.send_asset(name, asset)
-
-    def _drop_misfits(self, consequence: str) -> None:
-        bench = describe_bench(self.rig.to_document(), self._identities)
-        for name, calibration in list(self._calibrations.items()):
-            if problem := misfit(calibration, bench):
-                del self._calibrations[name]
-                self.warn("calibration", f"{name} {consequence}: {problem}; calibrate again")
 
     def _configure(self, wanted: Rig, present: Rig) -> None:
         if self._world:

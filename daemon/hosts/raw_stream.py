@@ -2,14 +2,16 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE, SESSION_START, block_message, output_message
 from scotopic.client.wire import Message, encode
 from scotopic.config.errors import ScotopicError
-from scotopic.config.frames import Meta, Output, PhotonList, RawBlock
+from scotopic.config.frames import CALIBRATION_PREFIX, Meta, Output, PhotonList, RawBlock
 from scotopic.config.overrides import with_changes
+from scotopic.daemon.calibration.conditions import describe_bench, misfit
 from scotopic.daemon.hosts.host import Json
 from scotopic.daemon.links.feed import Feed
 from scotopic.daemon.links.outlet import Outlet
@@ -18,10 +20,14 @@ from scotopic.daemon.links.outlet import Outlet
 class RawStream:
     """Used by the acquisition loop's thread alone, which makes the order of the stream the order of calls."""
 
-    def __init__(self, feed: Feed, outlet: Outlet, rig: Json, settings_revision: int) -> None:
+    def __init__(
+        self, feed: Feed, outlet: Outlet, rig: Json, settings_revision: int, warn: Callable[[str, str], None]
+    ) -> None:
         self.feed = feed
         self.outlet = outlet
         self.is_open = False
+        self._warn = warn
+        self._calibrations: dict[str, Output] = {}
         self._state: Json = {
             "rig": rig,
             "settings_revision": settings_revision,
@@ -37,7 +43,8 @@ class RawStream:
         self._loss_reason = ""
 
     def begin(self, header: Meta) -> None:
-        self._state |= header
+        self._state |= {**header, "withdrawn": []}
+        self._calibrations = {}
         self._reset_counts()
         self.is_open = True
         self.feed.begin()
@@ -49,6 +56,12 @@ class RawStream:
         self._state["settings_revision"] += 1
         self._state["settings"] = dict(readback or self._state["settings"])
         if self.is_open:
+            consequence = "no longer fits, so the pipelines start afresh without it"
+            self._state["withdrawn"] = [
+                name
+                for name, asset in self._calibrations.items()
+                if self._is_misfit(name, asset, consequence)
+            ]
             self._announce_state(SESSION_CHANGE)
         return {
             "settings_revision": self._state["settings_revision"],
@@ -56,7 +69,12 @@ class RawStream:
             "first_frame": dict(self._next_frame) if self.is_open else {},
         }
 
-    def send_asset(self, name: str, asset: Output) -> list[Any]:
+    def send_asset(self, name: str, asset: Output) -> list[Any] | None:
+        """None for a calibration that does not fit the bench."""
+        if name.startswith(CALIBRATION_PREFIX):
+            if self._is_misfit(name, asset, "is not applied"):
+                return None
+            self._calibrations[name] = asset
         parts = encode(output_message(ASSET_PREFIX + name, asset, self.envelope()))
         self.feed.preamble[ASSET_PREFIX + name] = parts
         self.feed.announce(parts)
@@ -104,6 +122,14 @@ class RawStream:
             "sent": {token: dict(frames) for token, frames in self.feed.sent.items()},
             "queued_bytes": self.feed.queued_bytes(),
         }
+
+    def _is_misfit(self, name: str, calibration: Output, consequence: str) -> bool:
+        """Judged here, since only the stream sees the changes to devices and to pipelines alike."""
+        problem = misfit(calibration, describe_bench(self._state["rig"], self._state["devices"]))
+        if problem and name not in self._state["withdrawn"]:
+            own_name = name.removeprefix(CALIBRATION_PREFIX)
+            self._warn("calibration", f"{own_name} {consequence}: {problem}; calibrate again")
+        return bool(problem)
 
     def _announce_state(self, topic: str) -> None:
         header = self.envelope() | self._state | {"unit": "", "first_frame": self._next_frame}

@@ -18,6 +18,7 @@ from scotopic.client.stream import SESSION_START
 from scotopic.client.wire import Message, encode
 from scotopic.config.errors import InputError, ScotopicError
 from scotopic.config.overrides import with_changes
+from scotopic.daemon.durable import sync_folder
 from scotopic.daemon.exports.from_recording import Selection, export_recording
 from scotopic.daemon.recording import recorded_rig
 from scotopic.daemon.reprocess.offline_pipeline import OfflinePipeline, finished_cycles
@@ -78,7 +79,7 @@ def _plan(
                 "or add one with --set pipelines.NAME.pipeline=KIND"
             )
         for name in dict.fromkeys(names or known):
-            history = OfflinePipeline(recording, rig, name).history_cycles() if pieces > 1 else None
+            history = OfflinePipeline(recording, rig, name).history_cycles if pieces > 1 else None
             count = 1 if history is None else max(1, min(pieces, len(cycles) // (history + 1)))
             edges = [cycles.start + len(cycles) * piece // count for piece in range(count + 1)]
             for start, stop in pairwise(edges):
@@ -105,6 +106,7 @@ def _finish(job: _Job, changes: Mapping[str, Any], _: Progress) -> list[str]:
                 f"{target}: already exists, and a recording never overwrites; choose another name"
             )
         path.rename(target)
+    sync_folder(job.destination.parent)
     return warnings
 
 

@@ -33,7 +33,7 @@ def reconstruct_recording(
             offline, cycles = OfflinePipeline(recording, rig, name), finished_cycles(recording)
             # The last cycles may have given nothing, so look further and further back.
             for tried in (cycles[-(2**power) :] for power in range(len(cycles).bit_length() + 1)):
-                if last := deque(offline.results(tried), maxlen=1):
+                if last := deque((each for each in offline.results(tried) if not each.is_leftover), maxlen=1):
                     for warning in (*recording_warnings(recording), *offline.warnings()):
                         _log.warning("warning: %s", warning)
                     return last[0].result.outputs

@@ -37,10 +37,10 @@ class Segment:
         recording = Recording(self.source)
         with recorded_rig(recording, self.changes) as rig, closing(new_writer(self.destination)) as writer:
             offline = OfflinePipeline(recording, rig, self.pipeline)
-            for result, envelope in offline.results(self.cycles):
+            for result, envelope, _ in offline.results(self.cycles):
                 for message in result_messages(self.pipeline, result, envelope):
                     writer.write(encode(message))
-                progress((envelope["cycle"] + 1 - self.cycles.start) / len(self.cycles))
+                progress(min(1.0, (envelope["cycle"] + 1 - self.cycles.start) / len(self.cycles)))
             return [*recording_warnings(recording), *offline.warnings()]
 
 

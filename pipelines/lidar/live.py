@@ -97,6 +97,16 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
             result = replace(result, outputs={**result.outputs, "pixel_histograms": self._cubes.popleft()})
         return result
 
+    def leftovers(self) -> list[Result]:
+        """The histograms of every frame since the last ones went out, a cycle that was cut off included."""
+        self._keep_for_cube(self._window.current)
+        self._queue_cube()
+        cubes = [self._cubes.popleft() for _ in range(len(self._cubes))]
+        return [
+            Result({"pixel_histograms": cube}, cube.meta["first_frame"], cube.meta["stop_frame"])
+            for cube in cubes
+        ]
+
     def _add_frames(self, block: RawBlock) -> None:
         if block.data.shape[1:] != FRAME_SHAPE:
             raise InputError(f"frames of {block.data.shape[1:]} pixels are not a PF32's {FRAME_SHAPE}")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from imageio.v3 import imwrite
 
+from scotopic.client.recording import Recording
 from scotopic.config.errors import InputError
 from scotopic.daemon.calibration import CancelledError
 from scotopic.simulators.lidar.sensor import BIN_WIDTH_PS, sensor_of
@@ -107,6 +108,49 @@ def test_knn_learns_the_labels_painted_over_the_proposed_ones(lab, scotopic, tmp
     assert done.returncode == 0, done.stderr
     assert np.array_equal(np.load(tmp_path / "maps.npz")["knn_labels"], painted)
     assert np.mean(lab.client.acquire(3)["result/knn/labels"].array == painted) > 0.75
+
+    with lab.changed({"pipelines.knn.window_cycles": 7}):
+        lab.client.acquire(1)
+        assert "calibration/knn_reference" not in lab.client.status()["assets"]
+
+
+def test_a_calibration_is_in_use_only_while_it_fits(lab):
+    def depth_m(subscriber, changes):
+        revision = lab.client.set(changes)["settings_revision"]
+        results = (message for message in subscriber if message.header["settings_revision"] == revision)
+        return next(each.array for each in results if each.header["frames"] >= 2000)
+
+    threshold_mv = lab.client.rig()["devices"]["delayer"]["threshold_mv"]
+    truth_m = lab.client.acquire(1)["truth/depth_m"].array
+    wrong_offset = {"sequence.sync_offset_ps": CARELESS["sequence.sync_offset_ps"]}
+    with lab.changed(wrong_offset), lab.client.subscribe("result/pooled/depth_m") as subscriber:
+        lab.client.start()
+        without, again = [
+            depth_m(subscriber, {"delayer.threshold_mv": value})
+            for value in (threshold_mv + 10, threshold_mv)
+        ]
+        lab.client.stop()
+    zero_m = lab.stored("zero_range_ps").item() / 8893
+    assert abs(zero_m) > 0.1
+    assert np.nanmedian(without - truth_m) == pytest.approx(zero_m, abs=0.02)
+    assert np.nanmedian(again - truth_m) == pytest.approx(0, abs=0.02)
+
+
+def test_a_recording_of_results_has_the_histograms_of_every_frame(lab):
+    with lab.changed({"recording.keep": "results"}):
+        end = lab.client.acquire(7, record=True)["event"].header
+    with Recording(end["recording"]["files"][0]) as recording:
+        cubes = [message.header for message in recording.messages("result/knn/pixel_histograms")]
+    assert [cube["first_frame"] for cube in cubes[1:]] == [cube["stop_frame"] for cube in cubes[:-1]]
+    assert cubes[-1]["stop_frame"] == end["raw"]["spad"]["frames"] == 7 * 2000
+
+
+def test_the_field_of_view_goes_from_the_wall_to_the_depth_maps(lab):
+    findings = lab.calibrator.measure("timing", {"duration_s": 0.2, "field_of_view_deg": 1.5})
+    saved = lab.store.save("skew_ps", findings.calibrations["skew_ps"])
+    header = lab.client.acquire(1)["result/knn/depth_m"].header
+    saved.unlink()
+    assert header["field_of_view_deg"] == 1.5
 
 
 @pytest.mark.usefixtures("forgetful_operator")

@@ -79,6 +79,14 @@ def test_a_recording_gives_the_results_of_the_live_pipeline(lidar, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["out.npz"]
 
 
+def test_the_histograms_reach_the_last_frame(lidar, tmp_path):
+    source, arguments = lidar[0] / "steady.mcap", ["--pipeline", "knn", "--set", "knn.pixel_histograms_s=100"]
+    assert run(source, *arguments, "-o", tmp_path / "a.mcap").exit_code == 0
+    (cube,) = Recording(tmp_path / "a.mcap").messages("result/knn/pixel_histograms")
+    assert cube.header["stop_frame"] == lidar[2][-1].stop_frame
+    assert "depth_m" in reconstruct_recording(source, "knn", {"pixel_histograms_s": 100})
+
+
 def test_dask_gives_the_same_results_as_one_process(lidar, tmp_path):
     distributed = pytest.importorskip("distributed")
     common = [lidar[0] / "changed.mcap", "--pipeline", "knn", "-o"]
