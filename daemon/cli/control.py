@@ -39,6 +39,7 @@ def start(
     key: opt.KeyFile = None,
 ) -> None:
     """Start a session."""
+    opt.refuse_both(record, no_record)
     target = record or (False if no_record else None)
     session = _client(port, host, key).start(
         cycles=cycles, duration_s=duration_s, arm=arm, record=target, notes=notes

@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
+from scotopic.config.errors import ScotopicError
+
 DEFAULT_PORT = 5550
+
+
+def refuse_both(record: object, no_record: bool) -> None:
+    if record and no_record:
+        raise ScotopicError("--record and --no-record contradict each other; give one")
 
 
 def _positive(value: float | None) -> float | None:

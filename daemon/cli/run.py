@@ -104,8 +104,7 @@ def _parse_speed(text: str) -> float | None:
 
 
 def _recording_target(record: Path | None, no_record: bool) -> Path | bool | None:
-    if record and no_record:
-        raise ScotopicError("--record and --no-record contradict each other; give one")
+    opt.refuse_both(record, no_record)
     if record and record.exists():
         raise ScotopicError(f"{record} exists, and a recording never overwrites; choose another name")
     return record.absolute() if record else False if no_record else None

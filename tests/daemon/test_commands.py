@@ -72,6 +72,7 @@ def test_an_operator_drives_a_daemon_from_the_command_line(toy, scotopic):
         return done.stdout
 
     assert "toy (simulated): idle" in say("status")
+    assert "contradict" in scotopic("start", "--record=a", "--no-record", "--port", toy.port).stderr
     assert "started" in say("start", "--notes", "by hand")
     assert say("set", "counter.gain=3") == "devices.counter.gain = 3\n"
     assert json.loads(say("status", "--json"))["devices"]["counter"]["readback"]["gain"] == 3
