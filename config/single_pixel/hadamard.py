@@ -9,7 +9,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-HadamardName = Literal["hadamard", "hadamard-sequency", "hadamard-zigzag", "hadamard-cake-cutting"]
+HadamardName = Literal[
+    "hadamard", "hadamard-sequency", "hadamard-radial", "hadamard-zigzag", "hadamard-cake-cutting"
+]
 
 
 def is_power_of_two(number: int) -> bool:
@@ -23,7 +25,10 @@ def ordered_rows(name: HadamardName, size: int) -> NDArray[np.int64]:
     if name == "hadamard-sequency":
         return _rows_by_sign_changes(size * size)
     down, across = np.divmod(np.arange(size * size), size)
-    if name == "hadamard-zigzag":
+    if name == "hadamard-radial":
+        # Picking each time the mask that cuts the Wiener estimate's error most gives this quarter disc.
+        order = np.argsort(down**2 + across**2, kind="stable")
+    elif name == "hadamard-zigzag":
         diagonal = down + across
         order = np.lexsort((np.where(diagonal % 2, down, across), diagonal))
     else:

@@ -28,7 +28,7 @@ def _blur_and_bin(fine: int, coarse: int, blur_px: float) -> Floats:
 
 def bicubic(image: Floats) -> Floats:
     """Enlarged by `UPSCALE`, as torch does it."""
-    return _bicubic_matrix(image.shape[0]) @ image @ _bicubic_matrix(image.shape[1]).T
+    return _bicubic_matrix(image.shape[-2]) @ image @ _bicubic_matrix(image.shape[-1]).T
 
 
 @lru_cache(maxsize=8)

@@ -4,12 +4,13 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from scotopic.config.errors import InputError
+from scotopic.pipelines.single_pixel.forward import UPSCALE
 from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.srcnn import MARGIN_PX, Srcnn, enlarge
 from scotopic.pipelines.single_pixel.sweep import Sweep
-from scotopic.pipelines.single_pixel.unrolled import conditions
 from scotopic.pipelines.single_pixel.unrolled_torch import TorchUnrolled, data_steps
 from scotopic.pipelines.single_pixel.weights import NetworkMethod, Weights
 
@@ -42,24 +43,21 @@ class _OnDevice:
         self._module = load_network(weights).to(device)
         self._module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def _tensor(self, image: Floats) -> Tensor:
-        return torch.from_numpy(image[None, None]).to(self._device)
-
 
 class SuperResolver(_OnDevice):
     @torch.inference_mode()
     def __call__(self, image: Floats) -> Floats:
         peak = max(float(image.max()), 1e-3)
-        return _array(self._module(enlarge(self._tensor(image / peak), MARGIN_PX))) * peak
+        batch = torch.from_numpy(image[None, None] / peak).to(self._device)
+        return _array(self._module(enlarge(batch, MARGIN_PX))) * peak
 
 
 class UnrolledOnDevice(_OnDevice):
     @torch.inference_mode()
     def __call__(self, sweep: Sweep) -> tuple[Floats, Floats]:
         """As `Unrolled`."""
-        told = torch.tensor([conditions(sweep)], device=self._device)
-        image, log_error, _ = self._module(self._tensor(sweep.wiener), told, partial(data_steps, [sweep]))
-        return _array(image), _array(log_error)
+        image, log_error, _ = self._module([sweep], partial(data_steps, [sweep]))
+        return _array(functional.pixel_shuffle(image, UPSCALE)), _array(log_error)
 
 
 def _array(images: Tensor) -> Floats:

@@ -31,6 +31,11 @@ class Sensing(ABC):
         return len(self.precisions) / self.mean_mask.size
 
     @cached_property
+    def trust(self) -> Floats:
+        """1 for a coefficient of typical precision, and towards 0 for those that are barely measured."""
+        return 2 * self.precisions / (self.precisions + 1)
+
+    @cached_property
     def level_coefficients(self) -> Floats:
         return self.coefficients(np.ones(self.shape, np.float32))
 

@@ -25,7 +25,7 @@ from scotopic.pipelines.metrics import psnr_db
 from scotopic.pipelines.single_pixel.forward import UPSCALE, as_patterns_see, bicubic, noise_deviation
 from scotopic.pipelines.single_pixel.methods import Reconstructor, weights_path
 from scotopic.pipelines.single_pixel.training.fitting import fit, mixed_precision
-from scotopic.pipelines.single_pixel.training.scenes import procedural_scenes
+from scotopic.pipelines.single_pixel.training.scenes import generated_scenes
 from scotopic.pipelines.single_pixel.weights import read_weights
 
 SIZE, PAIRS = 32, 300
@@ -82,7 +82,7 @@ def noisy_pairs(network: nn.Module, images: Tensor, snr_db: Tensor) -> Tensor:
 
 def train() -> None:
     random = np.random.default_rng(0)
-    scenes = procedural_scenes(SCENES, (SIZE * UPSCALE,) * 2, random)
+    scenes = generated_scenes(SCENES, (SIZE * UPSCALE,) * 2, random)
     images = torch.from_numpy(np.array([as_patterns_see(scenes.draw(random), SHAPE) for _ in range(CROPS)]))[
         :, None
     ]

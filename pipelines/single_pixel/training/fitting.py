@@ -48,5 +48,5 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 def clipped_error(images: Tensor, truths: Tensor) -> Tensor:
     """Images are clipped at black in use, so undershooting a black background costs next to nothing."""
-    is_clipped = (images < 0) & (truths >= 0) & (truths < 0.01)
-    return torch.where(is_clipped, 0.2 * images, images) - truths
+    forgiven = 0.8 * ((truths >= 0) & (truths < 0.01))
+    return torch.addcmul(images - truths, forgiven, (-images).relu())

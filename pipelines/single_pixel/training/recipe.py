@@ -26,7 +26,7 @@ from scotopic.pipelines.single_pixel.training.scenes import (
     Scenes,
     digit_scenes,
     folder_scenes,
-    procedural_scenes,
+    generated_scenes,
 )
 from scotopic.pipelines.single_pixel.training.srcnn import train_srcnn
 from scotopic.pipelines.single_pixel.tv import solve_tv
@@ -38,9 +38,9 @@ from scotopic.pipelines.single_pixel.weights import (
     shipped_weights_path,
 )
 
-SHIPPED_STEPS: dict[NetworkMethod, int] = {"unrolled": 18_000, "srcnn": 2000, "cs-srcnn": 6000}
+SHIPPED_STEPS: dict[NetworkMethod, int] = {"unrolled": 76_000, "srcnn": 2000, "cs-srcnn": 6000}
 _TV_WEIGHT_PER_NOISE = 0.06
-_MAX_PROCEDURAL_SCENES = 10_000
+_MAX_GENERATED_SCENES = 30_000
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _scenes(recipe: Recipe, rng: Generator) -> Scenes:
     if recipe.images is not None:
         return folder_scenes(recipe.images, shape, rng)
     if recipe.method == "unrolled":
-        return procedural_scenes(min(recipe.steps, _MAX_PROCEDURAL_SCENES), shape, rng)
+        return generated_scenes(min(recipe.steps, _MAX_GENERATED_SCENES), shape, rng)
     return digit_scenes(shape, rng)
 
 

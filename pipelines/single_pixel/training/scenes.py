@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from scotopic.config.errors import InputError
 from scotopic.pipelines.files import reading
 from scotopic.pipelines.single_pixel.prior import Floats
-from scotopic.pipelines.single_pixel.training.procedural import procedural_scene
+from scotopic.pipelines.single_pixel.training.generated import generated_scene
 
 SceneSource = Callable[[Generator], Floats]
 Shape = tuple[int, int]
@@ -32,9 +32,9 @@ class Scenes:
     held_out: Sequence[Floats]
 
 
-def procedural_scenes(count: int, shape: Shape, rng: Generator) -> Scenes:
-    scenes = [procedural_scene(rng, round(max(shape) * _ROOM)) for _ in range(count + _HELD_OUT)]
-    return _cut_from(f"{count} procedural scenes", scenes[:count], scenes[count:], shape, rng)
+def generated_scenes(count: int, shape: Shape, rng: Generator) -> Scenes:
+    scenes = [generated_scene(rng, round(max(shape) * _ROOM)) for _ in range(count + _HELD_OUT)]
+    return _cut_from(f"{count} generated scenes", scenes[:count], scenes[count:], shape, rng)
 
 
 def folder_scenes(folder: Path, shape: Shape, rng: Generator) -> Scenes:

@@ -17,7 +17,6 @@ from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.sweep import Sweep, analyse_sweep, factorise
 from scotopic.pipelines.single_pixel.training.fitting import Progress, clipped_error, fit, mixed_precision
 from scotopic.pipelines.single_pixel.training.scenes import SceneSource
-from scotopic.pipelines.single_pixel.unrolled import conditions
 from scotopic.pipelines.single_pixel.unrolled_torch import data_steps
 
 SIZE = 32
@@ -25,22 +24,26 @@ SNR_RANGE_DB = (8.0, 32.0)
 BLURS_PX = (0.0,) * 8 + (0.3, 0.5, 0.7, 0.85, 1.0, 1.0, 1.2)
 # Name, count, and how often it is drawn.
 PATTERN_MIX = (
-    ("hadamard-zigzag", 64, 1),
-    ("hadamard-zigzag", 150, 8),
-    ("hadamard-zigzag", 300, 4),
-    ("hadamard-zigzag", 512, 1),
-    ("hadamard-cake-cutting", 120, 1),
-    ("hadamard-cake-cutting", 350, 1),
+    ("hadamard-radial", 64, 0.7),
+    ("hadamard-radial", 150, 9),
+    ("hadamard-radial", 220, 1),
+    ("hadamard-radial", 300, 2),
+    ("hadamard-radial", 512, 1),
+    ("hadamard-zigzag", 100, 0.7),
+    ("hadamard-zigzag", 150, 1.5),
+    ("hadamard-zigzag", 300, 2),
+    ("hadamard-cake-cutting", 120, 0.7),
+    ("hadamard-cake-cutting", 350, 0.7),
     ("hadamard-sequency", 300, 0.3),
     ("hadamard", 400, 0.3),
     ("hadamard", 1024, 2),
-    ("random", 130, 1),
-    ("random", 300, 3),
+    ("random", 130, 0.7),
+    ("random", 300, 2.5),
     ("random", 600, 1),
 )
-_SETS_PER_BATCH = 4
+_SETS_PER_BATCH = 8
 _EXAMPLES_PER_SET = 4
-_RATE = 0.01
+_RATE = 0.006
 
 
 class _Bench:
@@ -73,11 +76,11 @@ def train_unrolled(
     def batch_loss() -> Tensor:
         chosen = rng.choice(len(benches), _SETS_PER_BATCH, p=odds / odds.sum()).repeat(_EXAMPLES_PER_SET)
         sweeps, *images = zip(*(_example(draw, benches[i], rng) for i in chosen), strict=True)
-        wiener, truth, true_seen = (torch.from_numpy(np.stack(each))[:, None].to(device) for each in images)
-        told = torch.tensor([conditions(sweep) for sweep in sweeps], device=device)
+        scenes, true_seen = (torch.from_numpy(np.stack(each))[:, None].to(device) for each in images)
+        truth = functional.pixel_unshuffle(scenes, UPSCALE)
         with mixed_precision(device):
-            image, log_doubt, seen = network(wiener, told, partial(_DataStep.apply, sweeps))
-        error = functional.avg_pool2d((image.detach().relu() - truth).abs(), UPSCALE) + 1e-3
+            image, log_doubt, seen = network(sweeps, partial(_DataStep.apply, sweeps))
+        error = (image.detach().relu() - truth).abs().mean(1, keepdim=True) + 1e-3
         doubt_loss: Tensor = (log_doubt + error * (-log_doubt).exp()).mean()
         return (
             _log_mean_square(clipped_error(image, truth))
@@ -93,8 +96,8 @@ def _log_mean_square(errors: Tensor) -> Tensor:
     return (errors.square().mean((1, 2, 3)) + 2e-4).log().mean()
 
 
-def _example(draw: SceneSource, bench: _Bench, rng: Generator) -> tuple[Sweep, Floats, Floats, Floats]:
-    """A sweep and, in its working units, the Wiener estimate, the scene and what the patterns saw of it."""
+def _example(draw: SceneSource, bench: _Bench, rng: Generator) -> tuple[Sweep, Floats, Floats]:
+    """A sweep and, in its working units, the scene and what the patterns saw of it."""
     for _ in range(1000):
         scene = draw(rng)
         seen = as_patterns_see(scene, bench.sensing.shape, BLURS_PX[rng.integers(len(BLURS_PX))])
@@ -106,10 +109,5 @@ def _example(draw: SceneSource, bench: _Bench, rng: Generator) -> tuple[Sweep, F
         sweep = analyse_sweep(bench.sensing, readings)
         # Otherwise the noise has swallowed the scene, and there is nothing to learn.
         if sweep.scale > 0.2 * np.ptp(seen) > 1e-3:
-            return (
-                sweep,
-                sweep.wiener,
-                (scene - sweep.pedestal) / sweep.scale,
-                (seen - sweep.pedestal) / sweep.scale,
-            )
+            return sweep, (scene - sweep.pedestal) / sweep.scale, (seen - sweep.pedestal) / sweep.scale
     raise InputError("the scenes have too little contrast to learn from; give other images")

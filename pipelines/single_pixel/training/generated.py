@@ -1,15 +1,18 @@
-"""Procedural training scenes. They hold no photograph and no character of any script."""
+"""Generated training scenes: shapes, scribbles and collages of photographs, but no letter of any script."""
 
 import numpy as np
 from numpy.random import Generator
+from PIL import Image
 
+from scotopic.pipelines.photographs import training_photographs
 from scotopic.pipelines.single_pixel.prior import Floats, from_cosines
+from scotopic.pipelines.single_pixel.training.pen import scribble
 
 
-def procedural_scene(rng: Generator, size: int) -> Floats:
+def generated_scene(rng: Generator, size: int) -> Floats:
     """(size, size), with a peak of 1."""
-    kind = rng.choice(3, p=[0.47, 0.48, 0.05])
-    scene = (_overlapping_objects, _stencil, _clouds)[kind](rng, size)
+    kind = rng.choice(4, p=[0.25, 0.19, 0.54, 0.02])
+    scene = (_overlapping_objects, _collage, _cut_out, _clouds)[kind](rng, size)
     light = np.maximum(scene, 0) + 1e-6
     normalised: Floats = (light / light.max()).astype(np.float32)
     return normalised
@@ -83,8 +86,46 @@ def _overlapping_objects(rng: Generator, size: int) -> Floats:
     return np.minimum(lit, np.quantile(lit, rng.uniform(0.96, 1)))
 
 
+def _collage(rng: Generator, size: int) -> Floats:
+    """Pieces of photographs over a photograph, so that a few of them give many scenes."""
+    scene = _crop(rng, size)
+    for _ in range(rng.choice([0, 0, 1, 2, 4])):
+        x, y = _grid(rng, size, rng.choice([0, 0.02, 0.04]).item())
+        along, across = _turned(x, y, rng.uniform(0, 1, 2).tolist(), rng.uniform(0, 7))
+        length = rng.uniform(0.1, 0.45)
+        cover = _cover(_outline(rng, along, across, length, length * rng.uniform(0.4, 1)))
+        scene = scene + cover * (_crop(rng, size) * rng.uniform(0.5, 1.1) - scene)
+    return scene
+
+
+def _crop(rng: Generator, size: int) -> Floats:
+    photographs = training_photographs()
+    colour = photographs[rng.integers(len(photographs))]
+    sides = min(colour.shape[:2]) * rng.uniform(0.25, 1) * np.exp(rng.normal(0, 0.15, 2))
+    height, width = np.minimum(sides.astype(int), colour.shape[:2])
+    top, left = rng.integers(colour.shape[0] - height + 1), rng.integers(colour.shape[1] - width + 1)
+    piece = Image.fromarray(colour[top : top + height, left : left + width])
+    small = np.asarray(piece.resize((size, size), Image.Resampling.BOX), np.float32)
+    grey = small @ rng.dirichlet([0.7] * 3).astype(np.float32) / 255
+    light = np.rot90(np.abs(1 - grey if rng.random() < 0.2 else grey), int(rng.integers(4))) ** rng.uniform(
+        0.8, 2
+    )
+    unit: Floats = light / (light.max() + 1e-6)
+    return unit
+
+
+def _cut_out(rng: Generator, size: int) -> Floats:
+    """One brightness on a plain ground, sometimes in an uneven beam."""
+    scene = scribble(rng, size) if rng.random() < 0.6 else _stencil(rng, size)
+    if rng.random() < 0.1:
+        scene = 1 - scene
+    if rng.random() < 0.27:
+        scene = (scene + rng.uniform(0, 0.3)) * np.exp(rng.uniform(0, 0.15) * _field(rng, size, 3))
+    return scene
+
+
 def _stencil(rng: Generator, size: int) -> Floats:
-    """Random bars, arcs and blobs of one brightness on a plain ground, as a cut-out target would show."""
+    """Random bars, arcs and blobs."""
     x, y = _grid(rng, size, rng.choice([0, 0, 0, 0.015, 0.04]).item())
     half_width = float(np.exp(rng.uniform(np.log(0.016), np.log(0.085))))
     upright, joined = rng.choice([0, 0.7, 1]), rng.choice([0, 0.9, 0.9])
@@ -108,9 +149,4 @@ def _stencil(rng: Generator, size: int) -> Floats:
         else:
             stroke = _outline(rng, along, across, 0.8 * length, 0.8 * length * rng.uniform(0.4, 1))
         distance = np.minimum(distance, stroke)
-    scene = _cover(distance, rng.choice([1, 1, 1, 1, 1, 1, 2, 4]).item())
-    if rng.random() < 0.12:
-        scene = 1 - scene
-    if rng.random() < 0.3:
-        scene = (scene + rng.uniform(0, 0.3)) * np.exp(rng.uniform(0, 0.15) * _field(rng, size, 3))
-    return scene
+    return _cover(distance, rng.choice([1, 1, 1, 1, 1, 1, 2, 4]).item())
