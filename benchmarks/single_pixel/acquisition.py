@@ -28,7 +28,7 @@ def small_sweeps() -> None:
 
 def whole_hadamard_set() -> None:
     changes = {
-        "sequence.patterns": "hadamard-zigzag",
+        "sequence.patterns": "hadamard-radial",
         "sequence.size": 128,
         "sequence.count": 128**2,
         "dmd.exposure_us": 500,

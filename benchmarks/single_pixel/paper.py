@@ -1,6 +1,7 @@
 """The paper's tables and curves: TV, SRCNN and CS-SRCNN against sampling rate and turbidity."""
 
-from trials import Trial, mean_and_spread, scene_groups, scores, targets
+from scenes import development_groups, targets
+from trials import Trial, mean_and_spread, scores
 
 from scotopic.pipelines.metrics import psnr_db, region_visibility, ssim
 
@@ -31,7 +32,7 @@ def main() -> None:
     print("PSNR in dB +- spread over 5 seeds / SSIM / visibility, at 96x96, from random patterns")
     print_head("Tables 4 and 5: 300 patterns, blur of 1 pixel, 15 dB")
     means = {name: print_row(name, Trial(), targets(name)) for name in "G+"}
-    photographs = scene_groups()["photographs"]
+    photographs = development_groups()["photographs"]
     print_row("photographs", Trial(), photographs)
     for name, mean in means.items():
         gain = mean["cs-srcnn"] - mean["tuned tv"]

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
-from trials import SIZE, Trial, mean_and_spread, scene_groups, scores
+from scenes import blind_groups, development_groups
+from trials import Trial, mean_and_spread, scores
 
 from scotopic.pipelines.metrics import psnr_db
-from scotopic.pipelines.single_pixel.forward import as_patterns_see
+from scotopic.pipelines.single_pixel.prior import from_cosines, to_cosines
 
 WATERS = ((0.0, 15.0), (0.0, 25.0), (1.0, 15.0))
 TARGET_GAIN_DB = 1.5
@@ -21,57 +22,61 @@ EXPOSURES = (50, 100, 150, 300, 500)
 
 
 def ordered(trial: Trial, count: int = 150) -> Trial:
-    return replace(trial, patterns="hadamard-zigzag", count=count)
+    return replace(trial, patterns="hadamard-radial", count=count)
 
 
-def coarse_psnr_db(image, scene) -> float:
-    return psnr_db(as_patterns_see(image, (SIZE, SIZE)), as_patterns_see(scene, (SIZE, SIZE)))
+def from_cosines_alone(scene, count: int = 150):
+    """The scene's lowest cosines without noise: about the most that as many fixed patterns can tell."""
+    down, across = np.indices(scene.shape)
+    ranks = (down**2 + across**2).ravel().argsort(kind="stable").argsort().reshape(scene.shape)
+    return from_cosines(to_cosines(scene) * (ranks < count))
 
 
-def print_targets(groups) -> None:
-    print(
-        "Tuned TV from 300 random patterns in dB at 96x96, then gains over it; +- is the spread over 5 seeds"
+def gains_db(trial: Trial, scenes) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Tuned TV's scores, then the gains of CS-SRCNN, ordered patterns, the decoder, and both."""
+    baseline = scores(trial.images("tuned tv", scenes), scenes)
+    others = (
+        trial.images("cs-srcnn", scenes),
+        ordered(trial).images("tuned tv", scenes),
+        trial.images("unrolled", scenes),
+        ordered(trial).images("unrolled", scenes),
     )
+    return baseline, [scores(images, scenes) - baseline for images in others]
+
+
+def print_targets(title: str, groups) -> None:
+    print(f"\n{title}: tuned TV from 300 random patterns in dB at 96x96, then gains over it")
     print(
         "| Water | Scenes | Tuned TV, 300 random | CS-SRCNN, 300 random "
         "| Patterns alone: tuned TV, 150 ordered | Decoder alone: unrolled, 300 random "
-        "| Unrolled, 150 ordered | Its worst scene | Its gain at 32x32 |"
+        "| Unrolled, 150 ordered | Its worst scene |"
     )
-    print("|---" * 9 + "|")
+    print("|---" * 8 + "|")
     verdicts = []
     for blur_px, snr_db in WATERS:
-        trial, water, ours_gains, paper_gains = (
-            Trial(blur_px=blur_px, snr_db=snr_db),
-            f"{snr_db:g} dB",
-            {},
-            {},
-        )
-        water += f", blur {blur_px:g}" if blur_px else ""
+        water = f"{snr_db:g} dB" + (f", blur {blur_px:g}" if blur_px else "")
+        ours, papers = {}, {}
         for group, scenes in groups.items():
-            tv, ours = trial.images("tuned tv", scenes), ordered(trial).images("unrolled", scenes)
-            others = (
-                trial.images("cs-srcnn", scenes),
-                ordered(trial).images("tuned tv", scenes),
-                trial.images("unrolled", scenes),
-            )
-            baseline = scores(tv, scenes)
-            gains = [scores(images, scenes) - baseline for images in (*others, ours)]
-            coarse = scores(ours, scenes, coarse_psnr_db) - scores(tv, scenes, coarse_psnr_db)
+            baseline, gains = gains_db(Trial(blur_px=blur_px, snr_db=snr_db), scenes)
             cells = [f"{baseline.mean():.1f}", *(f"{gain.mean():+.1f}" for gain in gains[:-1])]
-            cells += [
-                mean_and_spread(gains[-1]),
-                f"{gains[-1].mean(axis=1).min():+.1f}",
-                f"{coarse.mean():+.1f}",
-            ]
+            cells += [mean_and_spread(gains[-1]), f"{gains[-1].mean(axis=1).min():+.1f}"]
             print(f"| {water} | {group} | {' | '.join(cells)} |", flush=True)
-            ours_gains[group], paper_gains[group] = gains[-1].mean(), gains[0].mean()
-        short = [group for group in groups if ours_gains[group] < TARGET_GAIN_DB]
-        behind = [group for group in groups if ours_gains[group] < paper_gains[group]]
+            ours[group], papers[group] = gains[-1].mean(), gains[0].mean()
+        short = [group for group in groups if ours[group] < TARGET_GAIN_DB]
+        behind = [group for group in groups if ours[group] < papers[group]]
         verdicts.append(
-            f"{water}: {np.mean(list(ours_gains.values())):+.2f} dB in all (target {TARGET_GAIN_DB}); "
-            f"short of it on: {', '.join(short) or 'none'}; behind CS-SRCNN on: {', '.join(behind) or 'none'}"
+            f"{water}: {evenly(ours):+.2f} dB in all "
+            f"(target {TARGET_GAIN_DB}, CS-SRCNN {evenly(papers):+.2f}); "
+            f"short on: {', '.join(short) or 'none'}; behind CS-SRCNN on: {', '.join(behind) or 'none'}"
         )
-    print(*verdicts, sep="\n")
+    cosines_db = np.mean([psnr_db(from_cosines_alone(scene), scene) for scene in groups["photographs"]])
+    print(*verdicts, f"The photographs' 150 lowest cosines, without noise: {cosines_db:.1f} dB", sep="\n")
+
+
+def evenly(gains: dict[str, float]) -> float:
+    """Photographs count as much as all the glyphs together."""
+    photographs, *glyphs = gains.values()
+    return (photographs + np.mean(glyphs)) / 2
 
 
 def draw_curve(groups, path: Path) -> None:
@@ -79,9 +84,9 @@ def draw_curve(groups, path: Path) -> None:
     trial = Trial(blur_px=0.0, snr_db=15.0)
     for axes, (group, scenes) in zip(figure.subplots(1, len(groups)), groups.items(), strict=True):
         for label, patterns, method in (
-            ("unrolled, ordered", "hadamard-zigzag", "unrolled"),
+            ("unrolled, ordered", "hadamard-radial", "unrolled"),
             ("unrolled, random", "random", "unrolled"),
-            ("Wiener, ordered", "hadamard-zigzag", "wiener"),
+            ("Wiener, ordered", "hadamard-radial", "wiener"),
             ("TV, random", "random", "tv"),
         ):
             trials = (replace(trial, patterns=patterns, count=count) for count in EXPOSURES)
@@ -131,8 +136,9 @@ def save_small(figure: Figure, path: Path) -> None:
 
 
 def main(picture_folder: Path | None = None) -> None:
-    groups = scene_groups()
-    print_targets(groups)
+    groups = development_groups()
+    print_targets("Blind scenes", blind_groups())
+    print_targets("Development scenes", groups)
     if picture_folder:
         draw_curve(groups, picture_folder / "single-pixel-light.png")
         draw_pictures(groups, picture_folder / "single-pixel-methods.png")

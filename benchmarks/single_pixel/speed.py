@@ -46,7 +46,7 @@ def print_frame_rate(method, name: str, size: int, count: int, target_per_s: int
 
 def print_large_hadamard(method) -> None:
     tracemalloc.start()
-    patterns = PatternSet.named("hadamard-zigzag", 128)
+    patterns = PatternSet.named("hadamard-radial", 128)
     readings = walsh_transform(target_image("cameraman", 128)).ravel()[patterns.hadamard_rows]
     work = partial(Reconstructor(patterns, SinglePixelPipelineSettings(method=method)), readings)
     work()
@@ -62,8 +62,8 @@ def main() -> None:
     print_large_hadamard("tv")
     print_large_hadamard("unrolled")
     print_frame_rate("cs-srcnn", "random", 32, 300, 100)
-    print_frame_rate("unrolled", "hadamard-zigzag", 32, 300, 100)
-    print_frame_rate("unrolled", "hadamard-zigzag", 64, 1200, 30)
+    print_frame_rate("unrolled", "hadamard-radial", 32, 300, 100)
+    print_frame_rate("unrolled", "hadamard-radial", 64, 1200, 30)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,10 @@
-"""The test scenes and the scoring that the single-pixel benchmarks share.
-
-Networks were trained, and TV's weight law was fitted, on other scenes and seeds.
-"""
+"""The sweeps and the scoring that the single-pixel benchmarks share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
-import matplotlib
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import Method, SinglePixelPipelineSettings
@@ -21,10 +15,8 @@ from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.sweep import Sweep, analyse_sweep, factorise
 from scotopic.pipelines.single_pixel.training.recipe import Recipe, train
 from scotopic.pipelines.single_pixel.tv import solve_tv
-from scotopic.simulators.single_pixel.targets import PHOTOGRAPHS, target_image
 
 SIZE = 32
-FINE = 96
 SEEDS = range(100, 105)
 TV_WEIGHTS = (0.0005, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
 FINE_TUNING_STEPS = 300
@@ -63,7 +55,7 @@ class Trial:
 
         def decode(sweep: Sweep) -> Floats:
             image = reconstructor.finish(reconstructor.draft(sweep))["image"].data
-            return image if len(image) == FINE else bicubic(image)
+            return image if len(image) > SIZE else bicubic(image)
 
         return decode
 
@@ -110,21 +102,3 @@ def scores(images: Floats, scenes: Sequence[Floats], metric=psnr_db) -> np.ndarr
 def mean_and_spread(values: np.ndarray, digits: int = 1) -> str:
     """Over scenes, then the standard deviation of that mean over seeds."""
     return f"{values.mean():.{digits}f} +-{values.mean(axis=0).std(ddof=1):.{digits}f}"
-
-
-def targets(*names: str) -> list[Floats]:
-    return [target_image(name, FINE) for name in names]
-
-
-def scene_groups() -> dict[str, list[Floats]]:
-    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSerif-Bold.ttf"), 78)
-    letters = []
-    for character in "ARk7&":
-        image = Image.new("L", (FINE, FINE))
-        ImageDraw.Draw(image).text((FINE / 2, FINE / 2), character, 255, font, anchor="mm")
-        letters.append(np.asarray(image, np.float32) / 255)
-    return {
-        "photographs": targets(*PHOTOGRAPHS),
-        "drawn glyphs": targets("G", "+", "digit-2", "digit-4", "digit-8"),
-        "serif letters": letters,
-    }

@@ -28,7 +28,7 @@ MIN_USABLE_SAMPLES = 2
 class SinglePixelSequenceSettings(Settings):
     """What one sweep shows."""
 
-    patterns: Annotated[Literal[PatternName, "file"], LIVE] = "random"
+    patterns: Annotated[Literal[PatternName, "file"], LIVE] = "hadamard-radial"
     """The pattern set. `file` takes the masks in `pattern_file`."""
     size: Annotated[int, LIVE] = Field(32, ge=MIN_SIZE, le=MAX_SIZE)
     """Pixels along each side of a pattern: a power of two for Hadamard sets. A file has its own size."""

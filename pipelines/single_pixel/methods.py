@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from scotopic.config.frames import Output
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import Method, SinglePixelPipelineSettings
+from scotopic.pipelines.device import pick_device, pick_gpu
 from scotopic.pipelines.single_pixel.forward import UPSCALE, as_patterns_see
 from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.sensing import Sensing
@@ -66,20 +65,18 @@ class Reconstructor:
         self.sensing = sensing or factorise(patterns)
 
     def _load(self, weights: Weights) -> None:
-        device = self.settings.device
-        may_have_gpu = find_spec("torch") is not None and not version("torch").endswith("+cpu")
-        is_cpu = device == "cpu" or (device == "auto" and not may_have_gpu)
-        if self.method == "unrolled" and is_cpu:
+        gpu = pick_gpu(self.settings.device)
+        if self.method == "unrolled" and gpu is None:
             self._unroll = Unrolled(weights)
             return
         # Importing torch takes longer than all the rest.
-        from scotopic.pipelines.single_pixel.networks import SuperResolver, UnrolledOnDevice, pick_device
+        from scotopic.pipelines.single_pixel.networks import SuperResolver, UnrolledOnDevice
 
-        chosen = pick_device(device)
+        device = gpu or pick_device("cpu")
         if self.method == "unrolled":
-            self._unroll = Unrolled(weights) if chosen.type == "cpu" else UnrolledOnDevice(weights, chosen)
+            self._unroll = UnrolledOnDevice(weights, device)
         else:
-            self._super_resolve, self._tv_weight = SuperResolver(weights, chosen), weights.tv_weight
+            self._super_resolve, self._tv_weight = SuperResolver(weights, device), weights.tv_weight
 
     def __call__(
         self, readings: NDArray[Any], *, signed: bool = False, dark: float | None = None, unit: str = ""

@@ -15,15 +15,6 @@ from scotopic.pipelines.single_pixel.unrolled_torch import TorchUnrolled, data_s
 from scotopic.pipelines.single_pixel.weights import NetworkMethod, Weights
 
 
-def pick_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError):
-        raise InputError(f"torch cannot use the device {name!r} here; choose auto or cpu") from None
-
-
 def untrained_network(method: NetworkMethod) -> nn.Module:
     return TorchUnrolled() if method == "unrolled" else Srcnn()
 

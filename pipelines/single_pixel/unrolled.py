@@ -154,14 +154,22 @@ def _unfold(cells: Floats, shape: tuple[int, int]) -> Floats:
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _proposal(features: Floats, wiener: Floats, weight: Floats) -> Floats:
     """What the patterns saw, as the features have it now."""
+    height, width = wiener.shape
     seen = np.empty_like(wiener)
-    for y in range(wiener.shape[0]):
-        for x in range(wiener.shape[1]):
-            place = y % CELL * CELL + x % CELL
-            total = wiener[y, x] + weight[place, CHANNELS]
-            for channel in range(CHANNELS):
-                total += weight[place, channel] * features[y // CELL + 1, x // CELL + 1, channel]
-            seen[y, x] = total
+    for row in range(-(-height // CELL)):
+        for column in range(-(-width // CELL)):
+            a, b, c, d = weight[0, CHANNELS], weight[1, CHANNELS], weight[2, CHANNELS], weight[3, CHANNELS]
+            for k in range(features.shape[2]):
+                value = features[row + 1, column + 1, k]
+                a, b = a + value * weight[0, k], b + value * weight[1, k]
+                c, d = c + value * weight[2, k], d + value * weight[3, k]
+            top, left = row * CELL, column * CELL
+            bottom, right = min(top + 1, height - 1), min(left + 1, width - 1)
+            # In this order, so that the last write wins in a cell that is half empty.
+            seen[bottom, right] = wiener[bottom, right] + d
+            seen[bottom, left] = wiener[bottom, left] + c
+            seen[top, right] = wiener[top, right] + b
+            seen[top, left] = wiener[top, left] + a
     return seen
 
 

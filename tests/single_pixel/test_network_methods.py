@@ -4,10 +4,11 @@ import pytest
 from scotopic.config.errors import InputError
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
+from scotopic.pipelines.device import pick_device
 from scotopic.pipelines.metrics import psnr_db
 from scotopic.pipelines.single_pixel.forward import as_patterns_see, bicubic, noise_deviation, noisy_readings
 from scotopic.pipelines.single_pixel.methods import Reconstructor
-from scotopic.pipelines.single_pixel.networks import UnrolledOnDevice, pick_device
+from scotopic.pipelines.single_pixel.networks import UnrolledOnDevice
 from scotopic.pipelines.single_pixel.srcnn import Srcnn
 from scotopic.pipelines.single_pixel.sweep import analyse_sweep, factorise
 from scotopic.pipelines.single_pixel.unrolled import Unrolled
@@ -15,7 +16,7 @@ from scotopic.pipelines.single_pixel.weights import read_weights, shipped_weight
 from scotopic.simulators.single_pixel.targets import target_image
 
 PAPER_SET = PatternSet.named("random", 32, 300)
-HALF_THE_LIGHT = PatternSet.named("hadamard-zigzag", 32, 150)
+HALF_THE_LIGHT = PatternSet.named("hadamard-radial", 32, 150)
 
 
 def prepare(patterns, method, **settings):
@@ -60,9 +61,17 @@ def test_cs_srcnn_beats_srcnn_and_gains_3_db_over_tv(target):
 def test_default_method_gains_1_5_db_over_tv_from_300_random_patterns(target, count):
     scene = target_image(target, 96)
     assert (
-        mean_psnr_db(PatternSet.named("hadamard-zigzag", 32, count), "unrolled", scene)
+        mean_psnr_db(PatternSet.named("hadamard-radial", 32, count), "unrolled", scene)
         > tuned_tv_db(scene) + 1.5
     )
+
+
+@pytest.mark.parametrize("snr_db", [15, 25])
+def test_a_busy_scene_is_not_taken_for_noise(snr_db):
+    scene = target_image("coins", 96)
+    sweep = analyse_sweep(factorise(HALF_THE_LIGHT), measure(HALF_THE_LIGHT, scene, snr_db=snr_db))
+    flat = np.full_like(scene, scene.mean())
+    assert psnr_db(bicubic(sweep.light(sweep.wiener)), scene) > psnr_db(flat, scene) + 3
 
 
 @pytest.mark.parametrize(("shape", "count"), [((17, 23), 200), ((16, 16), 400), ((48, 40), 500)])

@@ -21,11 +21,15 @@ def test_sequency_order_counts_sign_changes():
     assert np.array_equal(sign_changes(masks.reshape(256, -1)), np.arange(256))
 
 
-def test_zigzag_and_cake_cutting_go_from_coarse_to_fine():
+def test_zigzag_radial_and_cake_cutting_go_from_coarse_to_fine():
     masks = PatternSet.named("hadamard-zigzag", 16).masks()
     down, across = sign_changes(masks[:, :, 0]), sign_changes(masks[:, 0])
     assert list(zip(down[:6], across[:6], strict=True)) == [(0, 0), (0, 1), (1, 0), (2, 0), (1, 1), (0, 2)]
     assert np.all(np.diff(down + across) >= 0)
+    masks = PatternSet.named("hadamard-radial", 16).masks()
+    down, across = sign_changes(masks[:, :, 0]), sign_changes(masks[:, 0])
+    assert list(zip(down[:6], across[:6], strict=True)) == [(0, 0), (0, 1), (1, 0), (1, 1), (0, 2), (2, 0)]
+    assert np.all(np.diff(down**2 + across**2) >= 0)
     masks = PatternSet.named("hadamard-cake-cutting", 16).masks()
     assert np.all(np.diff((sign_changes(masks[:, :, 0]) + 1) * (sign_changes(masks[:, 0]) + 1)) >= 0)
 

@@ -16,7 +16,7 @@ from peers.report import Row
 from peers.timing import timed
 from safetensors import safe_open
 from safetensors.torch import load_model, save_model
-from single_pixel.trials import scene_groups
+from single_pixel.scenes import blind_groups, development_groups
 from torch import Tensor, nn
 
 from scotopic.config.single_pixel.patterns import PatternSet
@@ -31,10 +31,11 @@ from scotopic.pipelines.single_pixel.weights import read_weights
 SIZE, PAIRS = 32, 300
 SHAPE = (SIZE, SIZE)
 SNRS_DB = (15.0, 25.0)
-STEPS, BATCH, RATE = 4500, 16, 0.01
-SCENES, CROPS = 3000, 15_000
+STEPS, BATCH, RATE = 12_000, 16, 0.01
+"""As many examples with these patterns as the shipped network saw."""
+SCENES, CROPS = 10_000, 60_000
 WEIGHTS = FOLDER / "dc-net.safetensors"
-PATTERNS = PatternSet.named("hadamard-zigzag", SIZE, PAIRS)
+PATTERNS = PatternSet.named("hadamard-radial", SIZE, PAIRS)
 
 meas, nnet, prep, recon = (
     import_torch_peer(f"spyrit.core.{name}") for name in ("meas", "nnet", "prep", "recon")
@@ -103,7 +104,7 @@ def train() -> None:
 
 def trained_dc_net() -> tuple[nn.Module, str]:
     if not WEIGHTS.exists():
-        print("training DC-Net, once, for about three minutes")
+        print("training DC-Net, once, for about ten minutes")
         train()
     network = new_dc_net(torch.eye(SIZE**2))
     load_model(network, WEIGHTS)
@@ -121,7 +122,8 @@ def rows() -> Iterator[Row]:
     torch.manual_seed(1)
     settings = SinglePixelPipelineSettings(device="cpu")
     reconstructor = Reconstructor(PATTERNS, settings)
-    scenes = [scene for group in scene_groups().values() for scene in group] * len(SNRS_DB)
+    groups = [*development_groups().values(), *blind_groups().values()]
+    scenes = [scene for group in groups for scene in group] * len(SNRS_DB)
     seen = as_patterns_see(np.array(scenes), SHAPE)
     snrs_db = torch.tensor(SNRS_DB).repeat_interleave(len(scenes) // len(SNRS_DB))
     readings = noisy_pairs(network, torch.from_numpy(seen)[:, None], snrs_db)

@@ -20,8 +20,8 @@ def reconstruct(
         str | None,
         Option(
             metavar="FILE|NAME",
-            help="A file of (M, H, W) in 0/1 or +-1, or hadamard, hadamard-sequency, hadamard-zigzag, "
-            "hadamard-cake-cutting or random.",
+            help="A file of (M, H, W) in 0/1 or +-1, or hadamard, hadamard-sequency, hadamard-radial, "
+            "hadamard-zigzag, hadamard-cake-cutting or random.",
         ),
     ] = None,
     method: Annotated[str | None, Option(help="unrolled (the default), tv, srcnn or cs-srcnn.")] = None,

@@ -13,11 +13,12 @@ from numpy.random import Generator
 from scotopic.config.errors import InputError
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
+from scotopic.pipelines.device import pick_device
 from scotopic.pipelines.metrics import psnr_db
 from scotopic.pipelines.single_pixel.dense import MAX_ENTRIES
 from scotopic.pipelines.single_pixel.forward import UPSCALE, as_patterns_see, bicubic, noisy_readings
 from scotopic.pipelines.single_pixel.methods import Reconstructor
-from scotopic.pipelines.single_pixel.networks import load_network, pick_device, untrained_network
+from scotopic.pipelines.single_pixel.networks import load_network, untrained_network
 from scotopic.pipelines.single_pixel.prior import Floats
 from scotopic.pipelines.single_pixel.sweep import analyse_sweep, factorise
 from scotopic.pipelines.single_pixel.training import unrolled
