@@ -202,7 +202,7 @@ def _steered(features: Floats, cell_count: int, told: Floats, weight: Floats, bi
         for index in range(len(inputs)):
             logit += weight[channel, index] * inputs[index]
             shift += weight[CHANNELS + channel, index] * inputs[index]
-        steering[0, channel] = 1 / (1 + np.exp(min(-logit, 80)))
+        steering[0, channel] = 1 / (1 + math.exp(min(-float(logit), 80)))
         steering[1, channel] = steering[0, channel] * bias[channel] + shift
     return steering
 
