@@ -8,8 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from scotopic.pipelines.integral.bands import Image, run_in_bands
-from scotopic.pipelines.integral.vcr import Index
+from scotopic.pipelines.integral.bands import Image, Index, run_in_bands
 from scotopic.pipelines.integral.views import Views
 
 _WITNESSES = 4

@@ -19,17 +19,17 @@ LANES: Final = 16
 
 def _add_lanes(
     _: Any, total: Any, at: Any, span: Any,
-    samples: Any, taps: Any, weights: Any, floor: Any, bias: Any, ahead: Any
+    samples: Any, taps: Any, weights: Any, floors: Any, bias: Any, ahead: Any
 ) -> Any:  # fmt: skip
     """For each x in [at, at + LANES) that also lies in `span`, add to `total[x]`
 
-        bias + sum(weight * max(samples[tap + x], floor) for tap, weight in zip(taps, weights))
+        bias + sum(weight * max(samples[tap + x], floor) for tap, weight, floor in zip(...))
 
-    and start fetching the samples that lie `ahead` of the last tap's. `span` and `floor` may be None.
+    and start fetching the samples at each of the taps `ahead`. `span` and `floors` may be None.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        total_at, at_value, span_value, samples_at, tap_values, weight_values, lowest, offset, lead = (
+        total_at, at_value, span_value, samples_at, tap_values, weight_values, lowest, offset, leads = (
             arguments
         )
         real, whole, byte = ir.FloatType(), ir.IntType(32), ir.IntType(8)
@@ -43,19 +43,16 @@ def _add_lanes(
             return builder.bitcast(builder.gep(data, [index]), kind.as_pointer())
 
         light = spread(offset)
-        for tap, weight in zip(
-            *(cgutils.unpack_tuple(builder, values) for values in (tap_values, weight_values)), strict=True
-        ):
-            index = builder.add(tap, at_value)
-            values = builder.load(address(samples, samples_at, index, stored), align=1)
+        for n, tap in enumerate(cgutils.unpack_tuple(builder, tap_values)):
+            values = builder.load(address(samples, samples_at, builder.add(tap, at_value), stored), align=1)
             if isinstance(samples.dtype, types.Integer):
                 values = builder.uitofp(values, reals)
-            if floor != types.none:
-                values = builder.select(
-                    builder.fcmp_ordered(">", values, spread(lowest)), values, spread(lowest)
-                )
-            light = builder.fadd(light, builder.fmul(values, spread(weight)))
-        prefetch(builder, address(samples, samples_at, builder.add(index, lead), byte), 2)
+            if floors != types.none:
+                floor = spread(builder.extract_value(lowest, n))
+                values = builder.select(builder.fcmp_ordered(">", values, floor), values, floor)
+            light = builder.fadd(light, builder.fmul(values, spread(builder.extract_value(weight_values, n))))
+        for lead in cgutils.unpack_tuple(builder, leads):
+            prefetch(builder, address(samples, samples_at, builder.add(lead, at_value), byte), 2)
 
         if span != types.none:
             lanes = ir.VectorType(whole, LANES)(list(range(LANES)))
@@ -71,7 +68,7 @@ def _add_lanes(
         added = builder.fadd(builder.load(target, align=1), light)
         builder.store(added, target, align=1)
 
-    return types.void(total, at, span, samples, taps, weights, floor, bias, ahead), generate
+    return types.void(total, at, span, samples, taps, weights, floors, bias, ahead), generate
 
 
 add_lanes: Callable[..., None] = intrinsic(_add_lanes)

@@ -7,8 +7,7 @@ import numpy as np
 from numba import njit
 
 from scotopic.pipelines.cosines import cosine_basis
-from scotopic.pipelines.integral.bands import Image, run_in_bands
-from scotopic.pipelines.integral.vcr import Index
+from scotopic.pipelines.integral.bands import Image, Index, run_in_bands
 
 _PATCH = 8
 _STRIDE_PX = 4

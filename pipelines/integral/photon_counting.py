@@ -12,9 +12,10 @@ from numba import njit
 from numpy.typing import NDArray
 
 from scotopic.config.integral.pipeline import MethodSettings
-from scotopic.pipelines.integral.bands import Image, run_in_bands
+from scotopic.pipelines.integral.bands import Image, Index, run_in_bands
+from scotopic.pipelines.integral.lanes import LANES, add_lanes
 from scotopic.pipelines.integral.poisson import draw_poisson
-from scotopic.pipelines.integral.vcr import Index, Tones
+from scotopic.pipelines.integral.vcr import Tones
 from scotopic.pipelines.integral.views import Views
 
 PHOTON_METHODS = ("mle", "map", "ppci")
@@ -120,24 +121,14 @@ class PhotonCounter:
         views, down, across = self._views, self._down, self._across
         keys = np.random.SeedSequence([self._settings.seed, views.frames[index]]).generate_state(2, np.uint64)
         terms = np.stack([rate, keep, prior]).astype(np.float32)
-        values = views.values(index)
         photons = np.empty((views.height, views.width, views.channels), np.float32)
         redraw = self._settings.method == "ppci"
 
         def draw(first: int, stop: int) -> None:
             _draw_rows(
-                values,
-                terms,
-                down.starts,
-                down.size,
-                across.starts,
-                across.size,
-                keys,
-                redraw,
-                photons,
-                first,
-                stop,
-            )
+                views.samples[index], views.scale[index], views.zero[index], terms,
+                down.starts, down.size, across.starts, across.size, keys, redraw, photons, first, stop,
+            )  # fmt: skip
 
         run_in_bands(draw, views.height, 16)
         return photons.reshape(views.shape)
@@ -173,13 +164,17 @@ def _sum_cells(
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _draw_rows(
-    values: Image, terms: Image, tops: Index, window_height: int, lefts: Index, window_width: int,
+    samples: NDArray[Any], scale: np.float32, zero: np.float32, terms: Image,
+    tops: Index, window_height: int, lefts: Index, window_width: int,
     keys: NDArray[Any], redraw: bool, photons: Image, first_row: int, stop_row: int,
 ) -> None:  # fmt: skip
-    channels, height, width = values.shape
-    rates = np.empty(len(lefts) * window_width, np.float32)
-    counts = np.empty(len(rates), np.float32)
-    total, drawn = np.empty(width, np.float32), np.empty(width, np.float32)
+    channels, height, width = samples.shape
+    flat, darkest = samples.reshape(-1), (-zero / scale,)
+    # Each window's rates fill whole vectors, and the spare lanes keep a rate of zero.
+    stride = window_width + -window_width % LANES
+    rates = np.empty(len(lefts) * stride, np.float32)
+    counts = np.zeros(len(rates) + 2 * LANES, np.float32)
+    total, drawn = np.empty(width + LANES, np.float32), np.empty(width, np.float32)
     across = np.zeros(width, np.float32)
     for left in lefts:
         for x in range(left, left + window_width):
@@ -193,19 +188,24 @@ def _draw_rows(
                 if not tops[row] <= y < tops[row] + window_height:
                     continue
                 down += 1
+                rates[:] = 0
                 for column in range(len(lefts)):
-                    light, target = values[channel, y, lefts[column] :], rates[column * window_width :]
-                    rate = terms[0, channel, row, column]
-                    for x in range(window_width):
-                        target[x] = max(light[x], np.float32(0)) * rate
-                draw_poisson(rates, keys[0], (line * len(tops) + row) * len(rates), counts)
+                    start, rate = column * stride, terms[0, channel, row, column]
+                    span, taps = (start, start + window_width), (line * width + lefts[column] - start,)
+                    for x in range(start, span[1], LANES):
+                        add_lanes(rates, x, span, flat, taps, (rate * scale,), darkest, rate * zero, ())
+                draw_poisson(rates, keys[0], (line * len(tops) + row) * len(rates), counts[LANES:])
                 for column in range(len(lefts)):
-                    source, target = counts[column * window_width :], total[lefts[column] :]
-                    keep, prior = terms[1, channel, row, column], terms[2, channel, row, column]
-                    for x in range(window_width):
-                        target[x] += source[x] * keep + prior
+                    start, keep, prior = (
+                        lefts[column],
+                        terms[1, channel, row, column],
+                        terms[2, channel, row, column],
+                    )
+                    span, taps = (start, start + window_width), (LANES + column * stride - start,)
+                    for x in range(start & -LANES, span[1], LANES):
+                        add_lanes(total, x, span, counts, taps, (keep,), None, prior, ())
             if redraw:
                 # The sum of one draw for each window is a single draw at the summed rate.
-                draw_poisson(total, keys[1], line * width, drawn)
+                draw_poisson(total[:width], keys[1], line * width, drawn)
             for x in range(width):
                 photons[y, x, channel] = (drawn[x] if redraw else total[x]) / (down * across[x])

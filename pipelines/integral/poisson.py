@@ -1,10 +1,13 @@
 """Poisson draws that vectorise, and that depend only on a key and a counter."""
 
+import math
+
 import numpy as np
 from numba import njit
 
 from scotopic.pipelines.integral.bands import Image
 
+_LOG_2 = math.log(2)
 _CHUNK = 64
 _UNROLLED = 5
 _INVERSION_LIMIT = 48.0
@@ -29,6 +32,22 @@ def _exp_minus(rate: np.float32) -> np.float32:
     for _ in range(8):
         value *= value
     return np.float32(value)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _normal(first: np.float32, second: np.float32) -> np.float32:
+    """Box and Muller's transform of two uniform numbers, with series for the logarithm and the sine."""
+    f = np.float32
+    bits = f(first).view(np.int32)
+    mantissa = np.int32(bits & 0x7FFFFF | 0x3F000000).view(np.float32)
+    ratio = (mantissa - f(1)) / (mantissa + f(1))
+    x = ratio * ratio
+    series = f(1) + x * (f(1 / 3) + x * (f(1 / 5) + x * (f(1 / 7) + x * (f(1 / 9) + x * f(1 / 11)))))
+    logarithm = f(np.int32((bits >> 23) - 126)) * f(_LOG_2) + f(2) * ratio * series
+    angle = f(np.pi) * (second - f(0.5))
+    x = -angle * angle
+    series = f(1) + x * (f(1 / 6) + x * (f(1 / 120) + x * (f(1 / 5040) + x * f(1 / 362_880))))
+    return f(np.sqrt(f(-2) * logarithm) * angle * series)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -64,10 +83,10 @@ def draw_poisson(rates: Image, key: np.uint64, first_counter: int, counts: Image
                 unfinished |= going
             k += f(_UNROLLED)
         for n in range(size if large else u(0)):
-            mean = np.float64(rates[first + n])
-            if mean > _INVERSION_LIMIT:
-                radius = np.sqrt(f(-2) * np.log(_uniform(key, counter + n)))
-                z = radius * np.cos(f(2 * np.pi) * _uniform(~key, counter + n))
-                spread = np.sqrt(mean)
-                quantile = mean + spread * z + (2 + z * z) / 6 - z * (2 + z * z) / (72 * spread)
-                counts[first + n] = np.floor(quantile)
+            remaining[n] = _normal(_uniform(key, counter + n), _uniform(~key, counter + n))
+        for n in range(size if large else u(0)):
+            mean, z = rates[first + n], remaining[n]
+            whole, spread = np.floor(mean), np.sqrt(mean)
+            excess = spread * z + (f(2) + z * z) * (f(1 / 6) - z / (f(72) * spread))
+            # The whole part stays out of the sum, whose rounding would otherwise bias large counts.
+            counts[first + n] += whole + np.floor(mean - whole + excess) if mean > _INVERSION_LIMIT else f(0)

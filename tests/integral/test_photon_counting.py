@@ -26,7 +26,7 @@ def counted(frames, view=VIEW, large=False, **settings):
     return refocus(views, [0.0], tones)[0]
 
 
-@pytest.mark.parametrize("rate", [0.0, 0.02, 1.0, 9.0, 47.0, 49.0, 3000.0])
+@pytest.mark.parametrize("rate", [0.0, 0.02, 1.0, 9.0, 47.0, 49.0, 3000.0, 1e6])
 def test_draws_follow_the_poisson_distribution(rate):
     counts = np.empty(200_000, np.float32)
     draw_poisson(np.full_like(counts, rate), np.uint64(1), 0, counts)
@@ -49,10 +49,26 @@ def test_noise_free_ppci_follows_the_equations_window_by_window():
     np.testing.assert_allclose(counted([0], large=True, method="ppci"), total / overlap, atol=2e-3)
 
 
+@pytest.mark.parametrize("disparity", [2.6, -9.0, 30.0])
+def test_a_plane_is_the_mean_of_the_shifted_photon_images(disparity):
+    random, views = np.random.default_rng(1), Views(7, VIEW.shape)
+    total, overlap = np.zeros((2, *VIEW.shape))
+    for offset in random.uniform(-2, 2, (7, 2)):
+        view, shift = VIEW * random.random(VIEW.shape, np.float32), [*np.floor(disparity * offset + 0.5), 0]
+        views.add(view, offset)
+        total += ndimage.shift(counted([0], view, method="ppci"), shift, order=0)
+        overlap += ndimage.shift(np.ones_like(view), shift, order=0)
+    _, tones = PhotonCounter(views, MethodSettings(method="ppci", window_fraction=10 / 43)).update()
+    np.testing.assert_allclose(refocus(views, [disparity], tones)[0], total / overlap.clip(1), atol=1e-4)
+
+
+@pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize("method", ["mle", "map", "ppci"])
-def test_the_noise_free_form_is_the_mean_of_the_sampled_one(method):
+def test_the_noise_free_form_is_the_mean_of_the_sampled_one(method, large):
     limit = counted([0], method=method)
-    one, many = (counted(range(count), method=method, sampled=True) - limit for count in (1, 100))
+    one, many = (
+        counted(range(count), large=large, method=method, sampled=True) - limit for count in (1, 100)
+    )
     assert many.std() == pytest.approx(one.std() / 10, rel=0.15)
     assert abs(many.mean()) < 4 * many.std() / np.sqrt(many.size)
 
