@@ -1,7 +1,7 @@
 """Hands a session's stream to a pipeline, the same way live and from a recording."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 from scotopic.client.stream import (
     ASSET_PREFIX,
@@ -15,14 +15,6 @@ from scotopic.client.wire import Message
 from scotopic.config.frames import Meta, Output, RawBlock, Result
 from scotopic.config.settings import PipelineSettings
 from scotopic.pipelines import Pipeline
-
-
-@runtime_checkable
-class HoldsBack(Protocol):
-    """A pipeline with an output that spans several cycles."""
-
-    def leftovers(self) -> list[Result]:
-        """What no result has carried yet. Only `configure` and `reset` can follow."""
 
 
 class Step(NamedTuple):
@@ -96,5 +88,4 @@ class PipelineFeeder:
             self.pipeline.attach(name, self._assets[name])
 
     def _leftovers(self) -> list[Result]:
-        has_frames = "cycle" in self._envelope
-        return self.pipeline.leftovers() if has_frames and isinstance(self.pipeline, HoldsBack) else []
+        return self.pipeline.finish() if "cycle" in self._envelope else []

@@ -15,8 +15,9 @@ class Pipeline(ABC, Generic[SettingsT]):
     """Turns raw blocks into results, the same way live and on a recording.
 
     A worker calls `warm_up` once. In each session it calls `reset`, then `attach`, `configure` and
-    `accumulate` in the order of the stream. It leaves out `reconstruct` when it is behind, so a result must
-    not depend on which earlier ones were made, nor on the clock.
+    `accumulate` in the order of the stream, then `finish`. It leaves out `reconstruct` when it is behind, so
+    a result must not depend on which earlier ones were made, nor on the clock. If a calibration stops fitting
+    or fits again, it calls `finish` and `reset`, and attaches the assets that apply.
     """
 
     def __init__(self, settings: SettingsT, rig: Rig) -> None:
@@ -53,3 +54,7 @@ class Pipeline(ABC, Generic[SettingsT]):
     @abstractmethod
     def reconstruct(self) -> Result:
         """The result that is due, in arrays that the pipeline never writes to again."""
+
+    def finish(self) -> list[Result]:
+        """After the last block: what no result has carried yet. Only `configure` and `reset` can follow."""
+        return []

@@ -97,7 +97,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
             result = replace(result, outputs={**result.outputs, "pixel_histograms": self._cubes.popleft()})
         return result
 
-    def leftovers(self) -> list[Result]:
+    def finish(self) -> list[Result]:
         """The histograms of every frame since the last ones went out, a cycle that was cut off included."""
         self._keep_for_cube(self._window.current)
         self._queue_cube()
