@@ -11,7 +11,7 @@ from typing import Any
 
 import zmq
 
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.errors import ScotopicError
 
 LOOPBACK = "127.0.0.1"

@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scotopic.client.connection import DEFAULT_PORT, LOOPBACK, Daemon, NoDaemonError, RefusedError
-from scotopic.client.stream import message_output
-from scotopic.client.subscriber import Subscriber
-from scotopic.client.wire import Message, decode
-from scotopic.config.frames import Output
+
+if TYPE_CHECKING:
+    from scotopic.client.subscriber import Subscriber
+    from scotopic.client.wire import Message
+    from scotopic.config.frames import Output
 
 Json = dict[str, Any]
 
@@ -85,6 +86,9 @@ class Client:
 
     def asset(self, name: str) -> Output:
         """A pattern set or calibration that the session's frames refer to."""
+        from scotopic.client.stream import message_output
+        from scotopic.client.wire import decode
+
         return message_output(
             decode(self.daemon.ask({"command": "asset", "name": name}, self._timeout_s, 60.0)[1])
         )
@@ -100,6 +104,8 @@ class Client:
 
     def subscribe(self, *topics: str, latest_only: bool = False, timeout_s: float = 60.0) -> Subscriber:
         """Listen to this daemon. See `Subscriber`."""
+        from scotopic.client.subscriber import Subscriber
+
         port, host = self.daemon.port, self.daemon.host
         return Subscriber(
             *topics,

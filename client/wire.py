@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scotopic.client.header import encode_header as encode_header
 from scotopic.config.errors import ScotopicError
 from scotopic.config.frames import PhotonList
 
@@ -56,16 +57,6 @@ def encode(message: Message) -> list[Any]:
             )
     array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
     return [message.topic.encode(), encode_header(header), array.reshape(-1).view(np.uint8).data]
-
-
-def encode_header(header: Mapping[str, Any]) -> bytes:
-    return json.dumps(header, allow_nan=False, separators=(",", ":"), default=_plain_number).encode()
-
-
-def _plain_number(value: object) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    raise TypeError(f"a header cannot hold a {type(value).__name__}")
 
 
 def decode(parts: Sequence[Any]) -> Message:

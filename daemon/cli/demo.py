@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from scotopic.config.plugins import load_plugin, plugin_names
 from scotopic.daemon.cli.status_text import summary_lines
 
 
@@ -18,6 +17,7 @@ def demo(
     ),
 ) -> None:
     """Run the simulated benches, print rates and quality, and write a picture of each."""
+    from scotopic.config.plugins import load_plugin, plugin_names
     from scotopic.daemon.background import background_daemon
     from scotopic.daemon.demo_spec import Demo
 

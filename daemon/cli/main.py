@@ -1,12 +1,13 @@
 """Assembles the command line, and turns expected errors into one line."""
 
+import os
 import sys
 from collections.abc import Callable
+from functools import wraps
 
 import typer
 
 from scotopic.config.errors import ScotopicError
-from scotopic.config.plugins import load_plugin, plugin_names
 from scotopic.daemon.cli import (
     calibrate,
     console,
@@ -19,6 +20,7 @@ from scotopic.daemon.cli import (
     reprocess,
     run,
 )
+from scotopic.daemon.threads import SHORT_SPIN
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
@@ -53,8 +55,15 @@ def _group(summary: str) -> typer.Typer:
     )
 
 
-def build_app() -> typer.Typer:
+def build_app(first_word: str) -> typer.Typer:
+    """For a built-in command, that one alone: finding the plug-ins' takes longer than it does."""
     app = _group("Acquire and reconstruct on low-light imaging benches.")
+    if first_word in _COMMANDS:
+        app.callback()(lambda: None)  # Without one, typer drops the name of a sole command.
+        app.command(first_word)(_COMMANDS[first_word])
+        return app
+    from scotopic.config.plugins import load_plugin, plugin_names
+
     for name, command in _COMMANDS.items():
         app.command(name)(command)
     reconstruct = _group("Reconstruct from a file.")
@@ -62,11 +71,23 @@ def build_app() -> typer.Typer:
     for parent, group in ((reconstruct, "reconstruct_commands"), (app, "commands")):
         for name in plugin_names(group):
             try:
-                parent.command(name)(load_plugin(group, name))
+                command = load_plugin(group, name)
+                parent.command(name)(_with_kernels(command) if parent is reconstruct else command)
             except ScotopicError as error:
                 # One broken plug-in must not take `stop` away from the operator.
                 parent.command(name, help=f"Unavailable: {error}")(_failing(error))
     return app
+
+
+def _with_kernels(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def reporting(**arguments: object) -> None:
+        from scotopic.daemon.compilation import reporting_compilation
+
+        with reporting_compilation():
+            command(**arguments)
+
+    return reporting
 
 
 def _failing(error: ScotopicError) -> Callable[[], None]:
@@ -77,7 +98,8 @@ def _failing(error: ScotopicError) -> Callable[[], None]:
 
 
 def main() -> None:
+    os.environ.update(SHORT_SPIN | os.environ)
     try:
-        build_app()(prog_name="scotopic")
+        build_app("".join(sys.argv[1:2]))(prog_name="scotopic")
     except (ScotopicError, OSError) as error:
         sys.exit(f"scotopic: {error}")

@@ -7,10 +7,7 @@ from typing import Annotated
 
 import typer
 
-# Sums depend on how they are shared among threads, and Dask's workers have one each.
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
-)
+from scotopic.daemon.threads import thread_limits
 
 
 def reprocess(
@@ -35,10 +32,12 @@ def reprocess(
     ] = None,
 ) -> None:
     """Run pipelines over many recordings or a long one, in one process or on Dask, with the same results."""
-    os.environ.update(_ONE_THREAD)
+    # Sums depend on how they are shared among threads, and Dask's workers have one each.
+    os.environ.update(thread_limits(1))
     from scotopic.config.errors import InputError
     from scotopic.config.overrides import parse_assignments
     from scotopic.daemon.cli.progress import progress_bar
+    from scotopic.daemon.compilation import reporting_compilation
     from scotopic.daemon.reprocess.batch import reprocess_recordings
     from scotopic.daemon.reprocess.destinations import plan_destinations
     from scotopic.daemon.reprocess.runners import open_runner
@@ -51,7 +50,11 @@ def reprocess(
     command = None if reconstruct is None else _words(reconstruct)
     changes, destinations = parse_assignments(assignments or ()), plan_destinations(inputs, output)
     failures = 0
-    with open_runner(workers, scheduler) as runner, progress_bar("Reprocessing") as progress:
+    with (
+        open_runner(workers, scheduler) as runner,
+        reporting_compilation(),
+        progress_bar("Reprocessing") as progress,
+    ):
         if command is None:
             outcomes = reprocess_recordings(destinations, pipeline or (), changes, runner, progress)
         else:

@@ -88,6 +88,9 @@ class LiveSource(Source):
                     for name, truth in self._scene.truth().items():
                         self.sink.send_truth(name, truth, block.cycle)
                 yield block
+                if self._scene and block.first_frame == 0 and not block.ends_cycle:
+                    self._note("simulator", "rendering the truth", _COMPILE_S, progress)
+                    self._scene.truth()  # The first can be slow, and must not hold up a cycle's last block.
                 self._note(block.device, "acquiring", _NEXT_BLOCK_S, progress)
                 # What is measured already, such as a sweep's second stream, still goes out.
                 blocks_since_stop += self.stopping.is_set()

@@ -10,6 +10,7 @@ from scotopic.client.wire import decode
 from scotopic.config.frames import RawBlock, Result
 from scotopic.config.plugins import load_plugin
 from scotopic.config.rig_parser import parse_rig, parse_table
+from scotopic.daemon.compilation import reporting_compilation
 from scotopic.daemon.hosts.consumer import ConsumerHost
 from scotopic.daemon.hosts.gateway import GatewayLink
 from scotopic.daemon.hosts.host import Json, Launch
@@ -35,8 +36,9 @@ class WorkerHost(ConsumerHost):
     def do_prepare(self, rig: Json) -> Json:
         name, checked = self.launch.name, replace(parse_rig(rig), scene=None)
         settings = checked.pipelines[name]
-        pipeline = load_plugin("pipelines", settings.pipeline)(settings, checked)
-        pipeline.warm_up()
+        with reporting_compilation(lambda line: self.tell("progress", text=line)):
+            pipeline = load_plugin("pipelines", settings.pipeline)(settings, checked)
+            pipeline.warm_up()
         paths = {key: str(path) for key, path in settings if isinstance(path, Path)}
         self._feeder = PipelineFeeder(
             pipeline, lambda header: parse_table(type(settings), header["rig"]["pipelines"][name] | paths)

@@ -3,10 +3,9 @@
 import asyncio
 import json
 import logging
-import os
 import secrets
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -21,7 +20,6 @@ from scotopic.daemon.hosts.lifeline import spawn
 from scotopic.daemon.links.network import Network
 from scotopic.daemon.supervisor.child import GUARDIAN, Child, Json, Role
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _WATCH_EVERY_S = {True: 0.1, False: 0.5}
 _log = logging.getLogger("scotopic")
 
@@ -58,14 +56,14 @@ class Bus:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def start(self, name: str, role: Role, threads: int = 1) -> Child:
+    def start(self, name: str, role: Role, variables: Mapping[str, str]) -> Child:
         token = secrets.token_hex(16)
         launch = {"name": name, "token": token, "bus": self._address, "network": asdict(self._network)}
         process = spawn(
             "scotopic.daemon.hosts",
             f"scotopic.daemon.hosts.{role.host}",
             first_line=encode_header(launch),
-            env=dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+            env=variables,
         )
         self.children[token] = Child(name, role, token, process, self.socket.send_multipart)
         return self.children[token]
@@ -137,8 +135,3 @@ class Bus:
             else:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._in_session.wait(), _WATCH_EVERY_S[False])
-
-
-def worker_threads(local_workers: int) -> int:
-    """Workers share the cores that acquisition leaves."""
-    return max(1, ((os.cpu_count() or 1) - 1) // max(1, local_workers))

@@ -11,7 +11,7 @@ from scotopic.client.connection import PortOffset
 from scotopic.config.rig import Rig
 from scotopic.daemon.fault import Fault
 from scotopic.daemon.links.outlet import queue_limit
-from scotopic.daemon.supervisor.bus import Bus, worker_threads
+from scotopic.daemon.supervisor.bus import Bus
 from scotopic.daemon.supervisor.child import (
     ACQUISITION,
     GATEWAY,
@@ -25,6 +25,7 @@ from scotopic.daemon.supervisor.child import (
 )
 from scotopic.daemon.supervisor.events import Events
 from scotopic.daemon.supervisor.options import DaemonOptions
+from scotopic.daemon.threads import thread_limits, worker_threads
 
 _START_S = 120.0
 _COMPILE_S = 900.0
@@ -32,6 +33,11 @@ _GRACE_S = {GUARDIAN: 16.0, SCENE: 20.0, WORKER: 0.0}
 _DEFAULT_GRACE_S = 6.0
 # ZeroMQ subscribers retry every 0.1 to 0.2 s.
 _RECONNECT_S = 0.4
+# A message this large always gets fresh memory, and a fault for every 4 kB costs more than receiving it.
+_BULKY_BYTES = 32 << 20
+_LARGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# A replay's queues fill and drain all the time, and their memory would go back to the system each time.
+_KEPT_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(_BULKY_BYTES), "MALLOC_TRIM_THRESHOLD_": str(2 * _BULKY_BYTES)}
 
 
 async def all_of(jobs: Iterable[Awaitable[Any]]) -> None:
@@ -218,7 +224,10 @@ class Crew:
     async def _start(self, role: Role, name: str = "", threads: int = 1) -> Child:
         name = name or role.title
         await self._dismiss(filter(None, [self.last(role, name)]))
-        self._members[role, name] = self._bus.start(name, role, threads)
+        is_bulky = self.rig.sequence.raw_block_bytes(self.rig) >= _BULKY_BYTES
+        variables = thread_limits(threads) | (_LARGE_PAGES if is_bulky else {})
+        variables |= _KEPT_HEAP if self._options.replay else {}
+        self._members[role, name] = self._bus.start(name, role, variables)
         return self._members[role, name]
 
     async def _prepare(self, child: Child, timeout_s: float, /, **arguments: Any) -> None:

@@ -183,6 +183,8 @@ class Supervisor:
         kind, session = message["type"], self.session
         if kind == "warning":
             self.events.emit("warning", f"{message['part']}: {message['message']}", part=message["part"])
+        elif kind == "progress":
+            _log.info("%s: %s", child.label, message["text"])
         elif kind == "terminated":
             asyncio.get_running_loop().call_later(_SIGTERM_S, self._on_terminated, child)
         elif child.role is WORKER:

@@ -1,13 +1,17 @@
 import json
 import signal
 import socket
+import subprocess
 import sys
 from contextlib import suppress
 
+import numba
 import pytest
 
 from scotopic.client import Client, NoDaemonError
 from scotopic.daemon.background import free_port
+from scotopic.daemon.compilation import reporting_compilation
+from scotopic.daemon.threads import worker_threads
 from scotopic.testing import wait_until
 
 
@@ -46,6 +50,38 @@ def test_output_that_nobody_reads_does_not_hold_up_a_session(toy_rig, launch):
     for _ in range(30):  # Each prints 4 kB, and a pipe holds 64.
         client.set({"total.label": "x" * 4000})
     assert client.stop()["outcome"] == "stopped"
+
+
+def test_control_commands_load_neither_numpy_nor_the_plug_ins(toy):
+    command = [
+        sys.executable,
+        "-P",
+        "-X",
+        "importtime",
+        "-m",
+        "scotopic.daemon",
+        "start",
+        f"--port={toy.port}",
+    ]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "scotopic.client.control" in imported
+    assert "numpy" not in imported
+    assert "scotopic.config.plugins" not in imported
+
+
+def test_a_long_compilation_is_reported(monkeypatch):
+    monkeypatch.setattr("scotopic.daemon.compilation._QUIET_S", 0.0)
+    lines = []
+    with reporting_compilation(lines.append):
+        numba.njit(lambda: 1)()
+    assert lines[0] == "compiling kernels, which happens once: 0 done"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is the daemon told of its cores")
+def test_workers_share_only_the_cores_that_the_daemon_may_use(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(5)))
+    assert [worker_threads(workers) for workers in (1, 2, 8)] == [4, 2, 1]
 
 
 def test_a_bad_rig_gets_one_line(toy_rig, scotopic):
