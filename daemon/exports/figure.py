@@ -31,7 +31,7 @@ _PANELS_PER_ROW = 3
 _PANELS_PER_STACK = 3
 _PANEL_SIDE_PX = 1200
 _TRUSTED_CONFIDENCE = 0.5
-_LISTED_CLASSES = 12
+_NAMED_CLASSES = 12
 
 
 def check_figure_path(path: str | Path) -> None:
@@ -97,8 +97,7 @@ def _draw(axes: Axes, name: str, data: NDArray[Any], unit: str, limits: tuple[fl
         axes.imshow(to_picture(name, data), extent=extent)
         return
     if is_labels(name):
-        axes.imshow(class_colours(data), extent=extent, interpolation="nearest")
-        _list_classes(axes, np.unique(data)[:_LISTED_CLASSES])
+        _draw_classes(axes, data, extent)
         return
     image = axes.imshow(
         data.astype(np.float32),
@@ -109,11 +108,12 @@ def _draw(axes: Axes, name: str, data: NDArray[Any], unit: str, limits: tuple[fl
     axes.figure.colorbar(image, ax=axes, shrink=0.85).set_label(unit, parse_math=False)
 
 
-def _list_classes(axes: Axes, classes: NDArray[Any]) -> None:
-    from matplotlib.patches import Patch
+def _draw_classes(axes: Axes, labels: NDArray[Any], extent: tuple[float, float, float, float]) -> None:
+    from matplotlib.colors import ListedColormap, NoNorm
 
-    patches = [
-        Patch(color=tuple(colour / 255), label=f"class {label:g}")
-        for label, colour in zip(classes, class_colours(classes), strict=True)
-    ]
-    axes.legend(handles=patches, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    classes, places = np.unique(labels, return_inverse=True)
+    colours = ListedColormap(class_colours(classes) / 255)
+    image = axes.imshow(places, cmap=colours, norm=NoNorm(), extent=extent, interpolation="nearest")
+    named = range(0, len(classes), math.ceil(len(classes) / _NAMED_CLASSES))
+    bar = axes.figure.colorbar(image, ax=axes, shrink=0.85)
+    bar.set_ticks(named, labels=[f"class {classes[place]:g}" for place in named])

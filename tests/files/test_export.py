@@ -86,7 +86,7 @@ def test_ranges_lie_along_their_rays_or_else_on_a_stated_grid(recording, session
     np.testing.assert_allclose(np.diff(vertices(tmp_path / "a.ply")["xyz"][:4, 0]), 0.125)
 
 
-def test_labels_get_a_colour_and_a_legend_entry_each(tmp_path):
+def test_labels_get_a_colour_and_a_name_each(tmp_path):
     outputs = {"labels": Output(np.array([[0, 1, 3, 3]], np.uint8))}
     draw_outputs(tmp_path / "a.svg", outputs, "")
     assert re.findall(r"class (\d)", (tmp_path / "a.svg").read_text("utf-8")) == ["0", "1", "3"]
