@@ -58,9 +58,19 @@ def spad(path: Path) -> None:
     print(f"index as an array: {1e3 * (time.process_time() - began_s) / size_gb:.0f} ms for each GB")
 
     began_s = time.process_time()
+    assert recording.last(lambda entry: entry.ends_cycle)
+    print(f"find and read the last cycle's end: {1e3 * (time.process_time() - began_s):.1f} ms")
+
+    began_s = time.process_time()
     assert frames == sum(message_block(message).frame_count for message in recording.messages("raw/"))
     rate = frames / (time.process_time() - began_s)
     print(f"read: {rate:,.0f} frames/s, {rate / 450_000:.1f} times the target of 450,000")
+
+
+def crowded_spad(path: Path) -> None:
+    shape = (FRAMES_PER_BLOCK, 32, 32)
+    frames = random.integers(1, 1024, shape, np.uint16) * (random.random(shape) < 0.6)
+    print(f"write the same rate at 60% occupancy: {record(path, [frames], 2 * BLOCKS_PER_S) / 2:.3f} core")
 
 
 def views(path: Path) -> None:
@@ -72,6 +82,6 @@ def views(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for measure in (spad, views):
+    for measure in (spad, crowded_spad, views):
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder) / "benchmark.mcap")

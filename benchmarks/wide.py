@@ -1,21 +1,29 @@
 """Every `reconstruct` method and `export`, as a function and as a command, on usual and far larger inputs.
 
 A case is flagged when its time or memory grows over twice as fast as its job. A function's memory is the peak
-of what it allocates; a command's is its resident set. Times are of processor use, summed over threads.
+of what it allocates; a command's is its resident set. Times are of processor use on one thread, since idle
+BLAS threads spin. An export's leave out the system's time, which varies several times over from
+run to run, as it does for a plain write of the same size.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from scotopic.daemon.threads import thread_limits
+
+os.environ.update(thread_limits(1))
+
 from wide_inputs import FAMILIES, SCOTOPIC, Case
 
 ALLOWED_GROWTH = 2.0
@@ -33,27 +41,33 @@ class Cost(NamedTuple):
 NEGLIGIBLE = Cost(0.1, 30.0)
 
 
-def processor_s(work: Callable[[], object]) -> float:
-    start_s = time.process_time()
-    work()
-    return time.process_time() - start_s
+def used_s(case: Case, process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user if case.fills_disk else times.user + times.system
 
 
-def function_cost(work: Callable[[], object]) -> Cost:
+def processor_s(case: Case) -> float:
+    clock = partial(used_s, case, psutil.Process()) if case.fills_disk else time.process_time
+    start_s = clock()
+    case.function()
+    return clock() - start_s
+
+
+def function_cost(case: Case) -> Cost:
     """Tracing takes a little time, so quick work is timed again without it."""
     tracemalloc.start()
-    spent_s, peak_bytes = processor_s(work), tracemalloc.get_traced_memory()[1]
+    spent_s, peak_bytes = processor_s(case), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return Cost(spent_s if spent_s > 1 else min(spent_s, processor_s(work)), peak_bytes / 1e6)
+    return Cost(spent_s if spent_s > 1 else min(spent_s, processor_s(case)), peak_bytes / 1e6)
 
 
-def command_cost(arguments: list) -> Cost:
+def command_cost(case: Case) -> Cost:
     spent_s = peak_bytes = 0
     deadline_s = time.monotonic() + DEADLINE_S
-    with psutil.Popen([*SCOTOPIC, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
+    with psutil.Popen([*SCOTOPIC, *map(str, case.arguments)], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
-                spent_s, peak_bytes = sum(process.cpu_times()[:2]), max(peak_bytes, process.memory_info().rss)
+                spent_s, peak_bytes = used_s(case, process), max(peak_bytes, process.memory_info().rss)
             if time.monotonic() > deadline_s:
                 process.kill()
             time.sleep(0.005)
@@ -74,7 +88,7 @@ def measure(case: Case, usual: dict[str, tuple[Cost, Cost]]) -> bool:
     """The first case of a method is its usual one. True if this one is flagged."""
     if case.method not in usual:
         case.function()  # Loads or compiles the kernels.
-    costs = function_cost(case.function), command_cost(case.arguments)
+    costs = function_cost(case), command_cost(case)
     flags = [
         f"{way} {flag}"
         for way, before, cost in zip(

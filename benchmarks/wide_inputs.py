@@ -36,6 +36,7 @@ class Case(NamedTuple):
     """Its size over the usual input's."""
     function: Callable[[], object]
     arguments: list
+    fills_disk: bool = False
 
 
 def reconstruct_arguments(bench: str, array: np.ndarray, folder: Path) -> list:
@@ -123,7 +124,11 @@ def exports(folder: Path) -> Iterator[Case]:
         subprocess.run([*SCOTOPIC, *session], check=True, capture_output=True)
         for suffix in (".h5", ".npz", ".tiff", ".ply", ".png"):
             output, title = folder / f"export{suffix}", f"{cycles} cycles of sim-lidar-max"
-            yield Case(suffix, title, cycles / 3, partial(work, path, output), ["export", path, "-o", output])
+            arguments = ["export", path, "-o", output]
+            if suffix in (".ply", ".png"):  # The last picture is the same job, however long the recording.
+                yield Case(suffix, title, 1, partial(work, path, output), arguments)
+            else:
+                yield Case(suffix, title, cycles / 3, partial(work, path, output), arguments, fills_disk=True)
 
 
 FAMILIES = {

@@ -1,7 +1,9 @@
 """Source, worker, subscriber: SPAD frames go in as fast as they are taken, and histograms come out.
 
-Every contender reads frames that were compressed beforehand, counts them with our kernel, and hands over all
-pixels' histograms after each cycle. The clock runs from the first of those results to the last.
+Every contender reads frames that were stored beforehand, counts them with our kernel, and hands over all
+pixels' histograms after each cycle. The clock runs from the first of those results to the last. Ours come
+from a recording as the recorder writes it: checksummed, and not compressed, since these frames hardly shrink.
+LiberTEM-live's come compressed, as its detectors send them, and have no checksum.
 """
 
 import tempfile
