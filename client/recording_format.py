@@ -63,8 +63,8 @@ class Catalogue(BaseModel):
     part: int
     number: int
     """Counts from 0 in each file, so that a reader can tell what it has missed."""
-    back_bytes: NonNegativeInt
-    """The distance from the catalogue before, or 0 in the first."""
+    back_bytes: NonNegativeInt = 0
+    """The distance from the catalogue before. Where that is not there, a reader searches for it."""
     next: Literal["chunk", "part", "end"]
     topics: list[str]
     """Every topic in this file so far."""
