@@ -11,11 +11,13 @@ from scotopic.pipelines.lidar.kernel import Doubles, Flags, kernel, subroutine
 
 _NEIGHBOURS = ((-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 1), (1, -1), (1, 0), (1, 1))
 """Entry `7 - n` is the opposite of entry `n`."""
-_AGREEMENT_ODDS = 1.7
+_AGREEMENT_ODDS = 1.65
 _SLOPE_SIGMAS = 3.0
 # Agreement wears away the outline of a faint object. A small reward for each of its pixels makes up for that.
-_REWARD_PER_PHOTON = 0.06
+_REWARD_PER_PHOTON = 0.15
 _MAX_REWARD = 0.1
+# With fewer photons than this an outline could lie pixels away, so the reward turns into a price.
+_UNREWARDED_PHOTONS = 0.6
 _LATER_DISCOUNT = 0.8
 _STRAY_EVIDENCE = 15.0
 _LATER_LEAD = 3.0
@@ -30,8 +32,27 @@ def beliefs(found: Candidates, shape: tuple[int, int], sigma_bins: float) -> Dou
     result = np.zeros((pixel_count, slots + 1))
     messages = np.ones((pixel_count, len(_NEIGHBOURS), slots + 1), np.float32)
     stale = np.ones(pixel_count, np.bool_)
-    _propagate(found, *shape, sigma_bins, np.zeros_like(result), messages, stale, np.zeros(slots + 1), result)
+    odds = np.zeros_like(result)
+    odds[:, 0] = _border_odds(found.counts.reshape(shape) == 0).reshape(-1)
+    _propagate(found, *shape, sigma_bins, odds, messages, stale, np.zeros(slots + 1), result)
     return np.minimum(result, 1)
+
+
+def _border_odds(is_empty: Flags) -> Doubles:
+    """Where the image's border is open water, so is what lies beyond. Else surfaces would spread to it."""
+    is_border = np.ones_like(is_empty)
+    is_border[1:-1, 1:-1] = False
+    return np.where(is_border, _AGREEMENT_ODDS ** (3 * min(2.5 * is_empty[is_border].mean(), 1)), 1.0)
+
+
+def support_from(positions: Doubles, found: Candidates, sigma_bins: float) -> Doubles:
+    """What each candidate gains from the neighbours that already have its surface, at `positions`."""
+    (rows, columns), padded = positions.shape, np.pad(positions, 1, constant_values=np.nan)
+    agreeing = np.zeros_like(found.scores)
+    for down, across in _NEIGHBOURS:
+        beside = padded[1 + down :, 1 + across :][:rows, :columns].reshape(-1, 1)
+        agreeing += abs(found.positions - beside) < _SLOPE_SIGMAS * sigma_bins
+    return agreeing * float(np.log(_AGREEMENT_ODDS))
 
 
 @kernel
@@ -51,9 +72,9 @@ def _propagate(
         for slot in range(found.counts[pixel]):
             odds[pixel, slot + 1] = _discounted_score(found, pixel, slot, sigma_bins)
             top = max(top, odds[pixel, slot + 1])
-        odds[pixel, 0] = np.exp(-top)
+        odds[pixel, 0] *= np.exp(-top)
         for slot in range(found.counts[pixel]):
-            reward = min(_REWARD_PER_PHOTON * found.photons[pixel, slot], _MAX_REWARD)
+            reward = min(_REWARD_PER_PHOTON * (found.photons[pixel, slot] - _UNREWARDED_PHOTONS), _MAX_REWARD)
             odds[pixel, slot + 1] = np.exp(odds[pixel, slot + 1] + reward - top)
     for sweep in range(_SWEEPS):
         for step in range(rows * columns):

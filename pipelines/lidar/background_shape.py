@@ -4,7 +4,8 @@ import numpy as np
 
 from scotopic.pipelines.lidar.box_sums import box_sum, box_sums, running_sums
 from scotopic.pipelines.lidar.histograms import Histograms
-from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, kernel, subroutine
+from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, Integers, kernel, subroutine
+from scotopic.pipelines.lidar.time_cells import Shape, new_shape
 
 COMB_PERIOD = 8
 _SHAPE_PRIOR_COUNTS = 60.0
@@ -18,41 +19,50 @@ def without_comb_teeth(histograms: Histograms) -> tuple[Histograms, Doubles]:
 
     Returns the histograms without those codes, and how many counts each pixel lost.
     """
+    bins = histograms.bins
     if histograms.is_full:
         summed = histograms.counts.reshape(histograms.pixel_count, -1).sum(axis=0)
     else:
-        summed = np.bincount(histograms.bins, histograms.counts, histograms.bin_count).astype(np.float32)
+        if histograms.bin_count > len(bins):  # Periods with no photon say nothing of the comb.
+            bins = np.unique(bins // COMB_PERIOD, return_inverse=True)[1] * COMB_PERIOD + bins % COMB_PERIOD
+        summed = np.bincount(bins, histograms.counts, 1).astype(np.float32)
     is_kept = _comb(summed, np.ones_like(summed)) < _MAX_TOOTH_WIDTH
     if is_kept.all():
         return histograms, np.zeros(histograms.pixel_count)
-    kept = np.tile(is_kept, histograms.pixel_count) if histograms.is_full else is_kept[histograms.bins]
+    kept = np.tile(is_kept, histograms.pixel_count) if histograms.is_full else is_kept[bins]
     lost = np.bincount(histograms.entry_pixels(), histograms.counts * ~kept, histograms.pixel_count)
     return histograms._replace(counts=histograms.counts * kept), lost.astype(np.float64)
 
 
-def fit_shape(counts: Floats, block_exposure: Floats, sigma_bins: float) -> tuple[Doubles, float]:
-    """The shape, adding up to 1, and its relative error, from photons and pixels by (block, bin).
+def fit_shape(
+    counts: Floats, pixels: Floats, edges: Integers, sigma_bins: float
+) -> tuple[Shape, float, Doubles]:
+    """The shape and its relative error, from photons and pixels by (block, cell).
 
-    Echoes are cleared from `counts`.
+    Echoes are cleared from `counts`. The third value is how many times too bright they made each block.
     """
-    comb = _comb(counts.sum(axis=0), block_exposure.sum(axis=0))
-    exposure = block_exposure * comb
+    widths = np.diff(edges)
+    widths = widths * _comb(counts.sum(axis=0), (pixels.sum(axis=0) * widths).astype(np.float32))
+    exposure: Doubles = np.multiply(pixels, widths, dtype=np.float64)
     echoes = _shared_echoes(counts, exposure, sigma_bins)
     if len(counts) > 1:
         # An echo that is too faint to show in any block may still show in their sum.
         echoes |= _shared_echoes(counts.sum(axis=0)[None], exposure.sum(axis=0)[None], sigma_bins)
+    with_echoes = counts.sum(axis=1)
     counts[echoes] = exposure[echoes] = 0
     error = _roughness(counts, exposure)
     photons = counts.sum(axis=0)
+    mean_rate = photons / (exposure.sum(axis=0) + 1e-3)
     # A block that lost bins must not change the shape by being brighter or dimmer than the others.
-    brightness = (counts.sum(axis=1) + 1) / (exposure @ (photons / (exposure.sum(axis=0) + 1e-3)) + 1)
-    exposure = brightness @ exposure
+    brightness = (counts.sum(axis=1) + 1) / (np.einsum("bc,c->b", exposure, mean_rate) + 1)
+    exposure = np.einsum("b,bc->c", brightness, exposure)
     rate = _smooth_rate(running_sums(photons), running_sums(exposure), sigma_bins)
-    exposure /= comb
+    exposure /= widths
     _bridge_gaps(rate, exposure < _MIN_SEEN_SHARE * exposure.max())
-    rate *= comb
-    rate /= rate.sum()
-    return rate, error
+    expected = pixels * (rate * widths)
+    kept_share = (np.where(echoes, 0, expected).sum(axis=1) + 1e-9) / (expected.sum(axis=1) + 1e-9)
+    excess = kept_share * (with_echoes + 1) / (counts.sum(axis=1) + 1)
+    return new_shape(edges, rate * widths / np.diff(edges)), error, excess
 
 
 def _smooth_rate(photons: Doubles, pixels: Doubles, sigma_bins: float) -> Doubles:
@@ -109,7 +119,7 @@ def _measure_jumps(
 def _comb(counts: Floats, exposure: Floats) -> Doubles:
     """The relative width of each bin, where that repeats as it does in a TDC's interpolator."""
     whole = len(counts) // COMB_PERIOD * COMB_PERIOD
-    filled = counts[:whole].reshape(-1, COMB_PERIOD) @ np.ones(COMB_PERIOD, np.float32) > 10 * COMB_PERIOD
+    filled = np.einsum("pc->p", counts[:whole].reshape(-1, COMB_PERIOD)) > 10 * COMB_PERIOD
     if np.count_nonzero(filled) < 10:
         return np.broadcast_to(1.0, len(counts))
     rate = counts / np.maximum(exposure, 1)

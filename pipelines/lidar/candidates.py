@@ -4,20 +4,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scotopic.pipelines.lidar.background import Background, behind, flank_factor
+from scotopic.pipelines.lidar.background import Background, behind, flanks
 from scotopic.pipelines.lidar.correlation import (
+    SHIFT,
+    START,
+    STOP,
     Correlation,
     correlate,
     excess_evidence,
     new_correlation,
     parabola_peak,
-    release,
+    span_of,
 )
 from scotopic.pipelines.lidar.histograms import Histograms
 from scotopic.pipelines.lidar.kernel import Doubles, Floats, Integers, clear, kernel, subroutine
 from scotopic.pipelines.lidar.maximum import first_maximum
 from scotopic.pipelines.lidar.pulse import Pulse
 from scotopic.pipelines.lidar.shadows import DEEP_SHADOW, passing_share, shadow_edge
+from scotopic.pipelines.lidar.time_cells import Shape, cell_of, has_wide_cells
 
 SAME_SURFACE_SIGMAS = 2.0
 _WINDOWS = ((1, 1), (3, 2), (6, 3), (12, 6))
@@ -42,7 +46,7 @@ class Candidates(NamedTuple):
 
 
 class _Reference(NamedTuple):
-    """What the correlation of pure background looks like."""
+    """What the correlation of pure background looks like, in each of its cells."""
 
     widths: Floats
     """Times these, scores scatter as Poisson counts do."""
@@ -57,10 +61,10 @@ def no_candidates(pixel_count: int, slots: int) -> Candidates:
 
 
 def search_windows(histograms: Histograms, pulse: Pulse, background: Background, slots: int) -> Candidates:
-    reference = _reference(background, pulse)
     chance = float(np.log(histograms.bin_count / pulse.sigma_bins + 20))
     found = no_candidates(histograms.pixel_count, slots)
     work = new_correlation(histograms, pulse, _WINDOWS[-1][0] ** 2)
+    reference = _reference(background.shape, pulse, work)
     for side, stride in _WINDOWS:
         # There are fewer large windows, so fewer chances for noise.
         threshold = chance + _EVIDENCE_MARGIN - float(np.log(side))
@@ -70,14 +74,11 @@ def search_windows(histograms: Histograms, pulse: Pulse, background: Background,
     return found
 
 
-def _reference(background: Background, pulse: Pulse) -> _Reference:
-    padded = np.pad(background.shape, (pulse.centre, len(pulse.taps) - 1 - pulse.centre))
+def _reference(shape: Shape, pulse: Pulse, work: Correlation) -> _Reference:
+    padded = np.pad(shape.rates, (pulse.centre, len(pulse.taps) - 1 - pulse.centre), "edge")
     mean, variance = np.correlate(padded, pulse.taps), np.correlate(padded, pulse.taps**2)
-    del padded
-    reference = _Reference(*np.zeros((3, len(mean)), np.float32))
-    np.divide(mean, variance, out=reference.widths)
-    np.divide(mean, np.sqrt(variance, out=variance), out=reference.roots)
-    return reference
+    widths, roots = np.array([mean / variance, mean / np.sqrt(variance)], np.float32)
+    return _Reference(widths, roots, np.zeros_like(work.scores))
 
 
 @kernel
@@ -104,60 +105,73 @@ def _search(
                         work.members[size] = pixel
                         size += 1
                         level += background.levels[pixel]
-            span_count = correlate(histograms, pulse, size, work)
+            scores, spans = correlate(histograms, pulse, size, work)
             members, area = work.members[:size], (top, bottom, left, right)
-            _stabilise(work, span_count, reference, level)
+            _stabilise(scores, spans, background.shape, reference, level)
             for _ in range(found.positions.shape[1] - 1):
-                peak = _take_peak(reference.excess, work.spans[:span_count], int(2.5 * sigma) + 1)
-                if peak < 0:
+                index = _take_peak(reference.excess[: len(scores)], int(2.5 * sigma) + 1)
+                if index < 0:
                     break
-                width = reference.widths[peak]
-                expected = level * reference.roots[peak] ** 2
-                expected *= flank_factor(histograms, background, members, float(peak), sigma)
-                observed = work.scores[peak] * width
+                shift = spans[span_of(spans, index), SHIFT]
+                peak = index + shift
+                cell = cell_of(background.shape, peak)
+                width = reference.widths[cell]
+                expected = level * reference.roots[cell] ** 2
+                expected *= flanks(histograms, background, members, float(peak), sigma).factor
+                observed = scores[index] * width
                 evidence = excess_evidence(observed, expected) / (1 + background.error**2 * expected)
                 if evidence < threshold or not sigma <= peak + 0.5 <= histograms.bin_count - sigma:
                     continue
-                position = parabola_peak(work.scores, peak)
+                position = parabola_peak(scores, index) + shift
                 photons = (observed - expected) / width * width_bins / size
                 passing = passing_share(*behind(histograms, background, members, position, sigma))
                 _offer(found, area, columns, (position, photons, passing, evidence / size**0.75), sigma)
             if background.shows_shadows and side > 1 and level > threshold:
-                spans = work.spans[:span_count]
-                position, evidence = shadow_edge(work.scores, spans, background.cumulative, level, sigma)
+                position, evidence = shadow_edge(scores, spans, background.shape, level, sigma)
                 if evidence > threshold:
                     passing = passing_share(*behind(histograms, background, members, position, sigma))
-                    photons = 0.5 * width_bins * level / size * background.shape[int(position)]
+                    rate = background.shape.rates[cell_of(background.shape, int(position))]
+                    photons = 0.5 * width_bins * level / size * rate
                     if passing < 2 * DEEP_SHADOW:
                         _offer(found, area, columns, (position, photons, passing, _SHADOW_RANK / side), sigma)
-            for span in range(span_count):
-                clear(reference.excess[work.spans[span, 0] : work.spans[span, 1]])
-            release(work, span_count)
+            clear(scores)
 
 
 @subroutine
-def _stabilise(work: Correlation, span_count: int, reference: _Reference, level: float) -> None:
+def _stabilise(scores: Floats, spans: Integers, shape: Shape, reference: _Reference, level: float) -> None:
     """Square roots give the noise one size all along the backscatter, so that peaks can be compared."""
     root_level = np.float32(np.sqrt(level))
-    for span in range(span_count):
-        first, stop = work.spans[span, 0], work.spans[span, 1]
-        scores, excess = work.scores[first:stop], reference.excess[first:stop]
-        widths, roots = reference.widths[first:stop], reference.roots[first:stop]
-        for index in range(len(scores)):
-            value = np.sqrt(scores[index] * widths[index]) - root_level * roots[index]
-            excess[index] = value if value > 0 else np.float32(0)
+    for span in range(len(spans)):
+        first, stop, shift = spans[span, START], spans[span, STOP], spans[span, SHIFT]
+        cell = cell_of(shape, first + shift)
+        if not has_wide_cells(shape):
+            values, excess = scores[first:stop], reference.excess[first:stop]
+            widths, roots = reference.widths[cell:], reference.roots[cell:]
+            for index in range(len(values)):
+                excess[index] = _root_excess(values[index] * widths[index], root_level * roots[index])
+            continue
+        while first < stop:
+            end = min(stop, shape.edges[cell + 1] - shift)
+            values, excess = scores[first:end], reference.excess[first:end]
+            width, root = reference.widths[cell], root_level * reference.roots[cell]
+            for index in range(len(values)):
+                excess[index] = _root_excess(values[index] * width, root)
+            first, cell = end, cell + 1
 
 
 @subroutine
-def _take_peak(excess: Floats, spans: Integers, reach: int) -> int:
+def _root_excess(counts: np.float32, expected_root: np.float32) -> np.float32:
+    value: np.float32 = np.sqrt(counts) - expected_root
+    return value if value > 0 else np.float32(0)
+
+
+@subroutine
+def _take_peak(excess: Floats, reach: int) -> int:
     """The highest peak, which is then erased, or -1 if none is worth a test."""
-    peak, height = -1, _MIN_ROOT_EXCESS
-    for span in range(len(spans)):
-        index = spans[span, 0] + first_maximum(excess[spans[span, 0] : spans[span, 1]])
-        if excess[index] > height:
-            peak, height = index, excess[index]
-    if peak >= 0:
-        clear(excess[max(peak - reach, 0) : peak + reach + 1])
+    peak = first_maximum(excess)
+    if excess[peak] <= _MIN_ROOT_EXCESS:
+        return -1
+    clear(excess[max(peak - reach, 0) : peak + reach + 1])
     return peak
 
 

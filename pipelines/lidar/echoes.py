@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scotopic.pipelines.lidar.background import Background, behind, flank_factor, observed_and_expected
+from scotopic.pipelines.lidar.background import Background, behind, flanks, observed_and_expected
 from scotopic.pipelines.lidar.candidates import Candidates
 from scotopic.pipelines.lidar.histograms import Histograms, bin_of, entry_at
 from scotopic.pipelines.lidar.kernel import Doubles, Integers, kernel, subroutine
 from scotopic.pipelines.lidar.pulse import Pulse, pulse_at
-from scotopic.pipelines.lidar.shadows import DEEP_SHADOW
+from scotopic.pipelines.lidar.shadows import DEEP_SHADOW, PART_SHADOW
+from scotopic.pipelines.lidar.time_cells import cell_of
 
 _TAKEN_SIGMAS = 4.0
 # A pixel is dimmer or brighter than proposed, or rarely nothing like it: (factor, prior probability).
@@ -19,8 +20,6 @@ _UNLIKE = 0.05
 # Real pulses have tails that the model lacks. Below this share of the peak, photons place a surface less.
 _WING_DOUBT = 0.5
 _SHADOW_SCALE = 20.0
-# Judged against this much backscatter behind it, a pixel that is half covered still counts as covered.
-_PART_SHADOW = 0.4
 _COUNTS, _PULSE, _BACKGROUND, _SHADED = range(4)
 """Rows of the window: the bins round a surface. The last is the background that the surface leaves."""
 
@@ -40,6 +39,15 @@ class Echoes(NamedTuple):
     late: Doubles
     late_variance: Doubles
     """By how many counts a bin the time just after the echo exceeds the time just before it."""
+    floor: Doubles
+    """The background that comes in with `photons`."""
+    fitted: Doubles
+    """The same as it was fitted, with no shadow and no regard for the flanks."""
+    before: Doubles
+    fitted_before: Doubles
+    after: Doubles
+    fitted_after: Doubles
+    """The flanks' counts, and the fitted background there, in as many bins as `floor`."""
 
 
 def weigh(
@@ -73,15 +81,15 @@ def _weigh(
             position = found.positions[pixel, slot]
             passing = found.passing[pixel, slot]
             first = int(np.floor(position)) - pulse.centre
-            factor = flank_factor(histograms, background, member, position, sigma)
-            _fill_window(histograms, pulse, background, pixel, first, position, factor, passing, window)
-            own, floor, width_bins = _own_photons(window)
+            sides = flanks(histograms, background, member, position, sigma)
+            _fill_window(histograms, pulse, background, pixel, first, position, sides.factor, passing, window)
+            own, floor, unshaded, width_bins = _own_photons(window)
             glow, proposed = found.glow[pixel, slot], found.photons[pixel, slot]
             scattered = glow * width_bins
+            trust = 1 / (1 + background.error**2 * floor)
             evidence, photons = _evidence(
-                window, glow, max(proposed - scattered, 0.0), max(own - scattered, 0.0)
+                window, glow, max(proposed - scattered, 0.0), max(own - scattered, 0.0), trust
             )
-            evidence /= 1 + background.error**2 * floor
             # A shadow needs no contrast, and a hot pixel takes its surface from its neighbours.
             needs_contrast = passing == 1 and background.usable[pixel]
             if proposed < max(scattered, background.least_contrast * floor * needs_contrast):
@@ -89,7 +97,7 @@ def _weigh(
             observed, expected = behind(
                 histograms, background, member[: int(background.usable[pixel])], position, sigma
             )
-            shade = max(passing, _PART_SHADOW)
+            shade = max(passing, PART_SHADOW)
             shadow = observed * np.log(shade) + (1 - shade) * expected
             # A shadow says that there is a surface, and little of where. It must not outvote an echo.
             evidence += np.sign(shadow) * _SHADOW_SCALE * np.log1p(abs(shadow) / _SHADOW_SCALE)
@@ -102,6 +110,11 @@ def _weigh(
             echoes.weights[pixel, slot] = 0.0 if is_dead else 3 * information * sigma**2
             echoes.photons[pixel, slot] = found.photons[pixel, slot] if is_dead else own
             echoes.behind[pixel, slot], echoes.expected_behind[pixel, slot] = observed, expected
+            echoes.floor[pixel, slot], echoes.fitted[pixel, slot] = floor, unshaded / sides.factor
+            echoes.before[pixel, slot] = sides.before * width_bins
+            echoes.fitted_before[pixel, slot] = sides.fitted_before * width_bins
+            echoes.after[pixel, slot] = sides.after * width_bins
+            echoes.fitted_after[pixel, slot] = sides.fitted_after * width_bins
             late, variance = _lateness(histograms, background, member, position, passing, sigma)
             echoes.late[pixel, slot], echoes.late_variance[pixel, slot] = late, variance
 
@@ -123,7 +136,8 @@ def _lateness(
         far, expected = observed_and_expected(
             histograms, background, member, start + 2 * length, start + 8 * length
         )
-        passing = far / expected if far + 2 * np.sqrt(expected) < expected else 1.0
+        prior = 0.2 * expected_after + 1e-9
+        passing = (min(far, expected + 2) + prior) / (expected + prior)
     late = after - passing * expected_after + 0.4 * max(before - expected_before - 2 * np.sqrt(before), 0.0)
     return late / length, (after + 0.1) / length**2
 
@@ -140,12 +154,13 @@ def _fill_window(
     passing: float,
     window: Doubles,
 ) -> None:
-    passed = 0.0
+    passed, cell = 0.0, cell_of(background.shape, first)
     for index in range(window.shape[1]):
         time_bin, height, level, flat = first + index, 0.0, 0.0, 1e-12
         if 0 <= time_bin < histograms.bin_count:
             height = pulse_at(pulse, time_bin - position)
-            level = factor * background.levels[pixel] * background.shape[time_bin]
+            cell += time_bin >= background.shape.edges[cell + 1]
+            level = factor * background.levels[pixel] * background.shape.rates[cell]
             flat += factor * background.flat[pixel]
         window[_COUNTS, index], window[_PULSE, index], window[_BACKGROUND, index] = 0.0, height, level + flat
         window[_SHADED, index] = level * max(1 - (1 - passing) * (passed + height / 2), passing) + flat
@@ -157,20 +172,24 @@ def _fill_window(
 
 
 @subroutine
-def _own_photons(window: Doubles) -> tuple[float, float, float]:
-    """The least-squares echo, the background that comes in with it, and from how many bins."""
-    matched, floor, energy = 0.0, 0.0, 1e-9
+def _own_photons(window: Doubles) -> tuple[float, float, float, float]:
+    """The least-squares echo, the background under it with and without the shadow, and its width in bins."""
+    matched, floor, unshaded, energy = 0.0, 0.0, 0.0, 1e-9
     for index in range(window.shape[1]):
         height = window[_PULSE, index]
         matched += height * window[_COUNTS, index]
         floor += height * window[_SHADED, index]
+        unshaded += height * window[_BACKGROUND, index]
         energy += height * height
-    return (matched - floor) / energy, floor / energy + 1e-12, 1 / energy
+    return (matched - floor) / energy, floor / energy + 1e-12, unshaded / energy, 1 / energy
 
 
 @subroutine
-def _evidence(window: Doubles, glow: float, proposed: float, own: float) -> tuple[float, float]:
-    """The log likelihood ratio of the surface against open water, and the echo's likeliest photons."""
+def _evidence(window: Doubles, glow: float, proposed: float, own: float, trust: float) -> tuple[float, float]:
+    """The log likelihood ratio of the surface against open water, and the echo's likeliest photons.
+
+    Only the share `trust` of what the counts say is believed, because the background is not exact.
+    """
     dimmer, brighter = _DIMMER[0] * proposed, _BRIGHTER[0] * proposed
     as_dimmer, as_brighter, as_own, hidden = -dimmer, -brighter, -own, 0.0
     for index in range(window.shape[1]):
@@ -182,11 +201,12 @@ def _evidence(window: Doubles, glow: float, proposed: float, own: float) -> tupl
             as_dimmer += count * np.log(left + dimmer * contrast)
             as_brighter += count * np.log(left + brighter * contrast)
             as_own += count * np.log(left + own * contrast)
+    as_dimmer, as_brighter, as_own = trust * as_dimmer, trust * as_brighter, trust * as_own
     top = max(as_dimmer, as_brighter, as_own)
     dim, bright = _DIMMER[1] * np.exp(as_dimmer - top), _BRIGHTER[1] * np.exp(as_brighter - top)
     unlike = _UNLIKE * np.exp(as_own - top)
     odds = dim + bright + unlike
-    return hidden + top + np.log(odds), (dim * dimmer + bright * brighter + unlike * own) / odds
+    return trust * hidden + top + np.log(odds), (dim * dimmer + bright * brighter + unlike * own) / odds
 
 
 @subroutine

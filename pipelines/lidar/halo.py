@@ -1,16 +1,23 @@
 """Light that is scattered forwards spreads an echo into the open water round it, and makes it trail off late.
 
-That trail tells a halo from a dim surface.
+A halo is told from a dim surface by that trail, and by a brighter surface near by that could have caused it.
 """
 
 import numpy as np
 
 from scotopic.pipelines.lidar.candidates import Candidates
-from scotopic.pipelines.lidar.kernel import Doubles, Flags, subroutine
+from scotopic.pipelines.lidar.kernel import Doubles, Flags, Integers, subroutine
 from scotopic.pipelines.lidar.pulse import Pulse
 
+MAX_HALO_SHARE = 0.5
+"""Of its source's echo. At an outline, half of the scattered light falls inside."""
 _PEAK_OVER_TRAIL = 2.6
 _CELL_SIGMAS = 3.0
+_NEAR_CELLS = 4
+_GRID_SIDE = 8
+_MAX_GRID_VALUES = 1 << 16
+_FADING_SHARE_OF_FIELD = 0.15
+_FADING_MARGIN = 2.0
 _TRAIL_SIGMAS = 12.0
 _CLEAR_ECHO_PHOTONS = 5.0
 _CLEAR_WATER_SHARE = 0.04
@@ -19,24 +26,59 @@ _OUTSIDE_SHARE = 0.55
 _HOPELESS_SHARE = 0.3
 
 
+class Sources:
+    """For each surface of some (layer, row, column), the bright ones at or just before its depth."""
+
+    def __init__(self, positions: Doubles, photons: Doubles, sigma_bins: float) -> None:
+        depths = (np.fmax(positions, 0) / (_CELL_SIGMAS * sigma_bins)).astype(np.int64)
+        used, slots = np.unique(depths, return_inverse=True)
+        # Empty ranges of depth are closed up, so that a long time axis costs nothing.
+        cells = np.cumsum(np.minimum(np.diff(used, prepend=used[0]), _NEAR_CELLS))
+        self._cells, self._count = cells[slots].reshape(photons.shape), int(cells[-1]) + 1
+        self._photons = photons
+
+    def mean(self, values: Doubles) -> Doubles:
+        weights = self._photons**2
+        sums, total = (self._near_sums(self._cells, x, 1)[0] for x in (weights * values, weights))
+        return np.asarray((sums / (total + 1e-9))[self._cells])
+
+    def nearness(self) -> Doubles:
+        """1 among them, and less with distance across the image."""
+        side = int(np.clip(np.sqrt(_MAX_GRID_VALUES / self._count), 1, _GRID_SIDE))
+        rows, columns = self._photons.shape[1:]
+        down, across = (np.arange(length) * side // length for length in (rows, columns))
+        slots = np.add.outer(down * side, across) * self._count + self._cells
+        light = self._near_sums(slots, self._photons, side * side).reshape(side, side, -1)
+        fading = np.exp(-abs(np.subtract.outer(*[np.arange(side)] * 2)) / (side * _FADING_SHARE_OF_FIELD))
+        for _axis in range(2):
+            light = (fading[:, :, None, None] * light).max(axis=1).transpose(1, 0, 2)
+        share = np.minimum(_FADING_MARGIN * light / (light.max(axis=(0, 1)) + 1e-9), 1)
+        return np.asarray(share.reshape(-1)[slots])
+
+    def _near_sums(self, slots: Integers, values: Doubles, rows: int) -> Doubles:
+        sums = np.bincount(slots.reshape(-1), values.reshape(-1), rows * self._count).reshape(rows, -1)
+        near = sums.astype(np.float64)
+        near[:, :-1] += sums[:, 1:]
+        for back in range(1, _NEAR_CELLS - 1):
+            near[:, back:] += sums[:, :-back]
+        return near
+
+
 def halo_photons(
     positions: Doubles, photons: Doubles, late: Doubles, variance: Doubles, pulse: Pulse
-) -> Doubles:
-    """For each surface, the echo that the trails of the bright ones at or just before its depth amount to.
+) -> tuple[Doubles, Doubles]:
+    """For each surface, how bright an echo the halo there is likely to pass for, and at most could.
 
-    It is zero throughout if the scene shows no forward scatter.
+    Both are zero throughout if the scene shows no forward scatter.
     """
     scale = _PEAK_OVER_TRAIL * pulse.width_bins
-    weights = photons.reshape(-1) ** 2
-    weighted = weights * late.reshape(-1)
-    least_trail = weighted.sum() - 2 * np.sqrt(weights**2 @ variance.reshape(-1))
-    if scale * least_trail <= _CLEAR_WATER_SHARE * (weights @ photons.reshape(-1)):
-        return np.zeros_like(photons)
-    cells = (np.maximum(np.nan_to_num(positions), 0) / (_CELL_SIGMAS * pulse.sigma_bins)).astype(np.int64)
-    trail, weight = (
-        np.convolve(np.bincount(cells.reshape(-1), x), np.ones(4))[1:] for x in (weighted, weights)
-    )
-    return np.asarray(np.maximum(scale * trail / (weight + 1e-9), 1e-9))[cells]
+    weights = photons**2
+    least_trail = np.sum(weights * late) - 2 * np.sqrt(np.sum(weights**2 * variance))
+    if scale * least_trail <= _CLEAR_WATER_SHARE * np.sum(weights * photons):
+        return np.zeros_like(photons), np.zeros_like(photons)
+    sources = Sources(positions, photons, pulse.sigma_bins)
+    most = MAX_HALO_SHARE * sources.mean(photons)
+    return np.clip(scale * sources.mean(late) * sources.nearness(), 0, most), most
 
 
 def direct_photons(photons: Doubles, halo: Doubles) -> Doubles:
@@ -56,14 +98,15 @@ def trails(found: Candidates, own_photons: Doubles, sigma_bins: float) -> Flags:
 
 @subroutine
 def glow_of(
-    photons: float, late: float, late_error: float, passing: float, halo: float, sigma_bins: float
+    photons: float, late: float, late_error: float, passing: float, halo: tuple[float, float], sigma: float
 ) -> float:
     """The counts a bin to put down to a halo, where `halo_photons` gives `halo`."""
-    if halo == 0 or passing < _CLEAR_SHADOW:
+    (likely, most), width_bins = halo, 2 * np.sqrt(np.pi) * sigma
+    if passing < _CLEAR_SHADOW:
         return 0.0
-    likely = _OUTSIDE_SHARE * halo / (2 * np.sqrt(np.pi) * sigma_bins)
-    if photons < _HOPELESS_SHARE * halo:
-        return float(likely)
-    if photons < halo:  # So dim an echo must show that it has no trail.
-        return _PEAK_OVER_TRAIL * max(late + 2 * late_error, 0.0)
-    return _PEAK_OVER_TRAIL * late if late > 2.5 * late_error else float(likely)
+    glow = _OUTSIDE_SHARE * likely / width_bins
+    if _HOPELESS_SHARE * likely <= photons < likely:  # So dim an echo must show that it has no trail.
+        glow = _PEAK_OVER_TRAIL * max(late + 2 * late_error, 0.0)
+    elif photons >= likely and late > 2.5 * late_error:
+        glow = _PEAK_OVER_TRAIL * late
+    return float(min(glow, most / width_bins))

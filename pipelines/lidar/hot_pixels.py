@@ -14,10 +14,10 @@ def hot_pixel_counts(histograms: Histograms) -> Doubles:
     """Each pixel's excess dark counts, row by row: zero unless it is hot."""
     segments = np.zeros((histograms.pixel_count, _SEGMENTS))
     _sum_segments(histograms, segments)
-    totals = segments @ np.ones(_SEGMENTS)  # NumPy sums short rows slowly.
+    totals = np.einsum("ps->p", segments)  # `sum` is slow on short rows, and `@` leaves threads spinning.
     segments.sort(axis=1)
     # An echo, however bright, leaves the emptier half of the time axis alone.
-    floors = segments @ (np.arange(_SEGMENTS) < _SEGMENTS // 2).astype(np.float64)
+    floors = np.einsum("ps->p", segments[:, : _SEGMENTS // 2])
     excess = np.zeros(histograms.shape)
     _compare_with_neighbours(totals.reshape(excess.shape), floors.reshape(excess.shape), excess)
     return excess.reshape(-1)

@@ -118,6 +118,7 @@ class ResultMaker:
                 photons_per_pulse > _MAX_PHOTONS_PER_PULSE or busy > _MAX_FIRING_SHARE * frames
             ),
             "frames hold values that are no TDC code; set frames to sum to 1": has_stray_values,
+            "the echoes are much wider than pulse_fwhm_ps, so their own width is used": found.echo_fwhm_bins,
         }
         meta = {
             "firing_share": float(detections.mean() / frames),
@@ -125,6 +126,8 @@ class ResultMaker:
             "hot_pixels": int(np.count_nonzero(hot_counts)),
             "skew": self.camera.skew_source,
         }
+        if found.echo_fwhm_bins:
+            meta["echo_fwhm_ps"] = found.echo_fwhm_bins * timing.bin_width_ps
         return Result(
             outputs, 0, 0, notice="; ".join(text for text, due in notices.items() if due), meta=meta
         )

@@ -4,15 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.pipelines.lidar.correlation import (
+    SHIFT,
     Correlation,
     correlate,
     excess_evidence,
     new_correlation,
     parabola_peak,
-    release,
+    score_at,
+    span_of,
 )
 from scotopic.pipelines.lidar.histograms import Histograms
-from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, Integers, kernel, subroutine
+from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, Integers, clear, kernel, subroutine
 from scotopic.pipelines.lidar.maximum import first_maximum
 from scotopic.pipelines.lidar.pulse import Pulse
 
@@ -52,7 +54,6 @@ def _find_peaks(
     work: Correlation,
     peaks: Doubles,
 ) -> None:
-    scores = work.scores
     places = max(histograms.bin_count / pulse.sigma_bins, 1.0)
     for slot, pixel in enumerate(pixels):
         row, column = divmod(pixel, histograms.columns)
@@ -63,33 +64,32 @@ def _find_peaks(
                 if usable[other] and labels[other] == labels[pixel]:
                     work.members[member_count] = other
                     member_count += 1
-        span_count = correlate(histograms, pulse, member_count, work)
-        best, height = 0, 0.0
-        for span in range(span_count):
-            first = work.spans[span, 0]
-            index = first + first_maximum(scores[first : work.spans[span, 1]])
-            if scores[index] > height or (scores[index] == height and index < best):
-                best, height = index, scores[index]
-        peaks[0, slot] = np.nan
+        scores, spans = correlate(histograms, pulse, member_count, work)
+        best = first_maximum(scores)
+        height, peaks[0, slot] = float(scores[best]), np.nan
         if height > 0:
-            floor = _floor_beside(scores, best, pulse.sigma_bins)
+            span = span_of(spans, best)
+            shift = spans[span, SHIFT]
+            floor = _floor_beside(scores, spans, span, best + shift, histograms.bin_count, pulse.sigma_bins)
             evidence = excess_evidence(height * width_bins, floor * width_bins + 0.25)
-            peaks[0, slot] = parabola_peak(scores, best)
+            peaks[0, slot] = parabola_peak(scores, best) + shift
             peaks[1, slot] = max(height - floor, 0.0) * width_bins / member_count
             peaks[2, slot] = 1 / (1 + places * np.exp(-evidence))
-        release(work, span_count)
+        clear(scores)
 
 
 @subroutine
-def _floor_beside(scores: Floats, peak: int, sigma_bins: float) -> float:
+def _floor_beside(
+    scores: Floats, spans: Integers, span: int, peak: int, bin_count: int, sigma_bins: float
+) -> float:
     """The higher of the levels on the two sides of a peak, so that a slope or a step is not taken for one."""
     floor = 0.0
     for side in (-1, 1):
         level, samples = 0.0, 0
         for sigmas in range(5, 12, 2):
-            index = peak + side * int(sigmas * sigma_bins + 1)
-            if 0 <= index < len(scores):
-                level += scores[index]
+            time_bin = peak + side * int(sigmas * sigma_bins + 1)
+            if 0 <= time_bin < bin_count:
+                level += score_at(scores, spans, span, time_bin)
                 samples += 1
         floor = max(floor, level / max(samples, 1))
     return floor

@@ -12,6 +12,7 @@ from scotopic.config.lidar.pipeline import DEFAULT_METHOD, Method
 from scotopic.pipelines.lidar import knn
 from scotopic.pipelines.lidar.accumulation import sum_neighbours
 from scotopic.pipelines.lidar.background_shape import without_comb_teeth
+from scotopic.pipelines.lidar.echo_width import wider_echo_bins
 from scotopic.pipelines.lidar.histograms import Histograms, full_histograms
 from scotopic.pipelines.lidar.hot_pixels import hot_pixel_counts
 from scotopic.pipelines.lidar.kernel import Doubles
@@ -49,19 +50,20 @@ def reconstruct(
     histograms, pulse = _at_working_resolution(histograms, pulse)
     if hot_counts is None:
         hot_counts = hot_pixel_counts(histograms)
-    usable = hot_counts == 0
+    usable, echo_fwhm_bins = hot_counts == 0, None
     labels = knn.classify(histograms, pulse, usable, classifier, neighbours) if "knn" in method else None
     if method.endswith("xcorr"):
         summed = np.zeros(histograms.pixel_count, np.uint8) if method == "sum-xcorr" else labels
         found = strongest_peaks(histograms, pulse, usable, summed)[:, None]
     elif method.endswith("manipop"):
-        factor = max(1, int(pulse.sigma_bins / _MANIPOP_SIGMA_BINS))
-        histograms, exposure = sum_neighbours(histograms.rebinned(factor), usable, labels)
-        found = manipop(histograms, exposure, pulse.rebinned(factor), surfaces, progress)
+        histograms, pulse = _merged(histograms, pulse, _MANIPOP_SIGMA_BINS)
+        found = manipop(*sum_neighbours(histograms, usable, labels), pulse, surfaces, progress)
     else:
-        factor = max(1, int(pulse.sigma_bins / _POOLED_SIGMA_BINS))
         histograms, mistimed = without_comb_teeth(histograms)
-        histograms, pulse = histograms.rebinned(factor), pulse.rebinned(factor)
+        histograms, pulse = _merged(histograms, pulse, _POOLED_SIGMA_BINS)
+        if fwhm_bins := wider_echo_bins(histograms, pulse, usable):
+            echo_fwhm_bins = fwhm_bins * histograms.step
+            histograms, pulse = _merged(histograms, gaussian_pulse(fwhm_bins), _POOLED_SIGMA_BINS)
         found = pooled_likelihood(histograms, pulse, hot_counts, mistimed, surfaces, armed_pulses, progress)
     position, photons, confidence = found.reshape(3, -1, *histograms.shape)
     return Surfaces(
@@ -69,6 +71,7 @@ def reconstruct(
         photons,
         confidence,
         None if labels is None else labels.reshape(histograms.shape),
+        echo_fwhm_bins,
     )
 
 
@@ -88,6 +91,11 @@ def warm_up(method: Method) -> None:
     cube = np.ones((3, 3, 32), np.float32)
     cube[:, :, 16] = 30
     reconstruct(full_histograms(cube), gaussian_pulse(3.0), method)
+
+
+def _merged(histograms: Histograms, pulse: Pulse, least_sigma_bins: float) -> tuple[Histograms, Pulse]:
+    factor = max(1, int(pulse.sigma_bins / least_sigma_bins))
+    return histograms.rebinned(factor), pulse.rebinned(factor)
 
 
 def _at_working_resolution(histograms: Histograms, pulse: Pulse) -> tuple[Histograms, Pulse]:

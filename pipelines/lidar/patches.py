@@ -13,6 +13,8 @@ _REACH = 4
 _SEED_OFFSETS = tuple(sorted(((y, x) for y in range(-2, 3) for x in range(-2, 3)), key=np.linalg.norm))
 _WANTED_PHOTONS = 30.0
 _MIN_SUPPORT = 1.0
+_MAX_HELD_PHOTONS = 8.0
+_HELD_IN_CLEAR_WATER = 0.8
 
 
 class Choice(NamedTuple):
@@ -31,9 +33,16 @@ class Choice(NamedTuple):
     expected_behind: Doubles
     late: Doubles
     late_variance: Doubles
+    floor: Doubles
+    fitted: Doubles
+    before: Doubles
+    fitted_before: Doubles
+    after: Doubles
+    fitted_after: Doubles
     belief: Doubles
     halo_photons: Doubles
-    """How bright an echo the halo of the surfaces at that depth could pass for."""
+    most_halo_photons: Doubles
+    """How bright an echo the halo of the surfaces at that depth is likely to pass for, and at most could."""
 
 
 class _Patch(NamedTuple):
@@ -41,14 +50,19 @@ class _Patch(NamedTuple):
     photons: float
     passing: float
     glow: float
+    brightness: float
+    """The photons of the patch's brighter pixels."""
     support: float
     """The other pixels' evidence for it."""
 
 
-def propose_from_neighbours(choice: Choice, sigma_bins: float, slots: int) -> Candidates:
-    """Extend every surface chosen within two pixels to each pixel, judged by the other pixels' photons."""
+def propose_from_neighbours(choice: Choice, sigma_bins: float, slots: int, *, is_pooled: bool) -> Candidates:
+    """Extend every surface chosen within two pixels to each pixel, judged by the other pixels' photons.
+
+    `is_pooled` says that `choice` was made among such proposals, so that its brightness can be trusted.
+    """
     found = no_candidates(choice.positions.size, slots)
-    _propose(choice, sigma_bins, found)
+    _propose(choice, sigma_bins, _MAX_HELD_PHOTONS * is_pooled, found)
     return found
 
 
@@ -60,7 +74,7 @@ def refine(choice: Choice, sigma_bins: float) -> Doubles:
 
 
 @kernel
-def _propose(choice: Choice, sigma_bins: float, found: Candidates) -> None:
+def _propose(choice: Choice, sigma_bins: float, most_held: float, found: Candidates) -> None:
     rows, columns = choice.positions.shape
     for pixel in range(rows * columns):
         row, column = divmod(pixel, columns)
@@ -71,13 +85,16 @@ def _propose(choice: Choice, sigma_bins: float, found: Candidates) -> None:
             seed = choice.positions[y, x]
             if np.isnan(seed) or _is_near(found.positions[pixel, :count], seed, 1.5 * sigma_bins):
                 continue
-            position, photons, passing, glow, support = _fit_patch(
+            position, photons, passing, glow, brightness, support = _fit_patch(
                 choice, (row, column), (y, x), sigma_bins, 0.02, 1.0
             )
             if down == 0 and across == 0 and choice.evidence[y, x] > max(support, 10.0):
                 position, photons = choice.own_positions[y, x], max(choice.own_photons[y, x], 0.0)
             elif support < _MIN_SUPPORT:
                 continue
+            # A faint surface that spills into open water would dim to fit it, and so never be disproved.
+            held = brightness if glow > 0 or passing < 1 else _HELD_IN_CLEAR_WATER * brightness
+            photons = max(photons, min(held, most_held))
             if not _is_near(found.positions[pixel, :count], position, sigma_bins):
                 found.positions[pixel, count], found.photons[pixel, count] = position, photons
                 found.passing[pixel, count], found.glow[pixel, count] = passing, glow
@@ -120,7 +137,7 @@ def _fit_patch(
     reach = min(int(2.2 * np.sqrt(variance) + 0.5), _REACH)
     # Slopes are held towards zero by as much as a photon and a half would hold them.
     w, wy, wx, wyy, wxx, wyx = 1e-3, 0.0, 0.0, 1.5, 1.5, 0.0
-    wz, wzy, wzx = 0.0, 0.0, 0.0
+    wz, wzy, wzx, lit, squared = 0.0, 0.0, 0.0, 1e-9, 0.0
     area, photons, support, behind, expected_behind, late, late_variance = 1e-9, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
     for y in range(max(row - reach, 0), min(row + reach + 1, rows)):
         for x in range(max(column - reach, 0), min(column + reach + 1, columns)):
@@ -130,6 +147,8 @@ def _fit_patch(
             dy, dx = y - row, x - column
             nearness = (1 + (dy * dy + dx * dx) / (8 * variance)) ** -4 if dy or dx else own_share
             area += nearness
+            lit += choice.proposed_photons[y, x]
+            squared += choice.proposed_photons[y, x] ** 2
             photons += nearness * choice.own_photons[y, x]
             late += nearness * choice.late[y, x]
             late_variance += nearness * nearness * choice.late_variance[y, x]
@@ -145,12 +164,6 @@ def _fit_patch(
     a, b, c = wyy * wxx - wyx * wyx, wx * wyx - wy * wxx, wy * wyx - wx * wyy
     offset = (a * wz + b * wzy + c * wzx) / (a * w + b * wy + c * wx)
     photons, passing = max(photons / area, 0.0), passing_share(behind, expected_behind)
-    glow = glow_of(
-        photons,
-        late / area,
-        np.sqrt(late_variance) / area,
-        passing,
-        choice.halo_photons[seed_pixel],
-        sigma_bins,
-    )
-    return _Patch(seed + offset, photons, passing, glow, support)
+    halo = choice.halo_photons[seed_pixel], choice.most_halo_photons[seed_pixel]
+    glow = glow_of(photons, late / area, np.sqrt(late_variance) / area, passing, halo, sigma_bins)
+    return _Patch(seed + offset, photons, passing, glow, squared / lit, support)

@@ -2,11 +2,17 @@
 
 import numpy as np
 
+from scotopic.pipelines.lidar.correlation import SHIFT, START, STOP
 from scotopic.pipelines.lidar.histograms import Histograms, count_between
 from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats, Integers, kernel, subroutine
+from scotopic.pipelines.lidar.time_cells import Shape, cell_of
 
 DEEP_SHADOW = 0.2
 """The share of the backscatter at which a pixel that is half covered counts for and against equally."""
+PART_SHADOW = 0.4
+"""Judged against this much backscatter behind it, a pixel that is half covered still counts as covered."""
+_TRANSPARENT_SHARE = 0.12
+_MAX_HINT = 3.0
 _SEGMENTS = 16
 _MIN_EVIDENCE = 4.0
 
@@ -30,7 +36,9 @@ def _sum_segments(
     for pixel in range(len(usable)):
         for segment in range(len(edges) - 1 if usable[pixel] else 0):
             first, stop = edges[segment], edges[segment + 1]
-            is_clear = stop <= masks[pixel, 0] or first >= masks[pixel, 1]
+            is_clear = True
+            for mask in range(masks.shape[1]):
+                is_clear &= stop <= masks[pixel, mask, 0] or first >= masks[pixel, mask, 1]
             out[pixel, 0, segment] = count_between(histograms, pixel, first, stop) if is_clear else 0.0
             out[pixel, 1, segment] = is_clear
 
@@ -62,41 +70,40 @@ def _find_drops(segments: Doubles, rates: Doubles, columns: int, pooled: Doubles
 
 @subroutine
 def shadow_edge(
-    scores: Floats, spans: Integers, cumulative: Doubles, level: float, sigma_bins: float
+    scores: Floats, spans: Integers, shape: Shape, level: float, sigma_bins: float
 ) -> tuple[float, float]:
     """Where a surface would best explain an end of the backscatter in `scores`, and the evidence for it.
 
-    Only `spans` are walked, so the empty stretches of a long time axis cost nothing. They get sorted.
+    Only `spans` are walked, so the empty stretches of a long time axis cost nothing.
     """
-    _sort_latest_first(spans)
-    edge, best, photons, reached = 0, 0.0, 0.0, len(scores)
-    for span in range(len(spans) + 1):
-        first, stop = (spans[span, 0], min(spans[span, 1], reached)) if span < len(spans) else (0, 0)
-        # Evidence grows all through an empty stretch, so only its first bin, `stop`, can be the edge.
-        for time_bin in range(stop, first - 1, -1):
-            if time_bin < stop:
-                photons += scores[time_bin]
-            expected = level * (cumulative[-1] - cumulative[time_bin])
-            evidence = np.log(DEEP_SHADOW) * photons + (1 - DEEP_SHADOW) * expected
+    edge, best, photons = 0, 0.0, 0.0
+    for span in range(len(spans) - 1, -1, -1):
+        start, stop, shift = spans[span, START], spans[span, STOP], spans[span, SHIFT]
+        cell = cell_of(shape, stop + shift)
+        # Evidence grows all through an empty stretch, so only its first bin, at `stop`, can be the edge.
+        for index in range(stop, start - 1, -1):
+            if index < stop:
+                photons += scores[np.uint64(index)]
+            cell -= index + shift < shape.edges[np.uint64(cell)]
+            before = shape.cumulative[np.uint64(cell)]
+            before += shape.rates[np.uint64(cell)] * (index + shift - shape.edges[np.uint64(cell)])
+            evidence = np.log(DEEP_SHADOW) * photons + (1 - DEEP_SHADOW) * level * (1 - before)
             if evidence > best:
-                edge, best = time_bin, evidence
-        reached = min(first, reached)
+                edge, best = index + shift, evidence
     # The echo carries on a little past the surface. A pixel that is dark all along shows no edge.
     return edge - 0.7 * sigma_bins, best if edge > 4 * sigma_bins else 0.0
 
 
-@subroutine
-def _sort_latest_first(spans: Integers) -> None:
-    """Shell's sort by `stop`, since a kernel cannot allocate."""
-    gap = len(spans)
-    while gap > 1:
-        gap = max(gap * 4 // 9, 1)
-        for index in range(gap, len(spans)):
-            first, stop, place = spans[index, 0], spans[index, 1], index
-            while place >= gap and spans[place - gap, 1] < stop:
-                spans[place, 0], spans[place, 1] = spans[place - gap, 0], spans[place - gap, 1]
-                place -= gap
-            spans[place, 0], spans[place, 1] = first, stop
+def are_opaque(behind: Doubles, expected: Doubles) -> bool:
+    """Whether surfaces with these counts behind them cast shadows, taken together."""
+    return bool(behind.sum() + 3 * np.sqrt(behind.sum() + 1) < expected.sum() / 2)
+
+
+def shadow_hint(behind: Doubles, expected: Doubles) -> Doubles:
+    """Log odds of a surface among opaque ones, from too few counts behind it to show a shadow of its own."""
+    evidence = np.minimum(behind * np.log(PART_SHADOW) + (1 - PART_SHADOW) * expected, _MAX_HINT)
+    hint: Doubles = np.log(_TRANSPARENT_SHARE + (1 - _TRANSPARENT_SHARE) * np.exp(evidence))
+    return hint
 
 
 @subroutine

@@ -22,6 +22,8 @@ class Surfaces:
     """From 0 to 1."""
     labels: NDArray[np.uint8] | None = None
     """The KNN class of each (row, column)."""
+    echo_fwhm_bins: float | None = None
+    """The echoes' measured width, if it was used in place of a much narrower pulse's."""
 
     def outputs(
         self, bin_width_ps: float, refractive_index: float, start_ps: float = 0.0

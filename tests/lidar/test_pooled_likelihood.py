@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scotopic.pipelines.lidar import from_cube, gaussian_pulse, reconstruct
+from scotopic.pipelines.lidar import from_cube, from_photons, gaussian_pulse, reconstruct
 from scotopic.pipelines.lidar.scoring import score_depth
 from scotopic.simulators.lidar.cubes import make_cube
 
@@ -29,6 +29,19 @@ def test_finds_objects_and_leaves_open_water_empty(signal, backscatter, missed):
     assert np.median(found.confidence[0][np.isfinite(cube.depth_bins)]) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("signal", "backscatter", "start_m", "seed"),
+    [(1, 1, 14.2, 103), (1, 10, 3.0, 102), (3, 1, 14.2, 101), (10_000, 100, 3.0, 101)],
+)
+def test_halos_and_faint_shadows_make_no_surface(signal, backscatter, start_m, seed):
+    cube = make_cube(
+        (64, 64), 200, signal_photons=signal, backscatter_photons=backscatter, seed=seed, start_m=start_m
+    )
+    score = score_depth(reconstruct(from_cube(cube.counts), PULSE).position_bins[0], cube.depth_bins, 3)
+    assert score.invented < 0.035
+    assert score.missed < 0.2
+
+
 @pytest.mark.parametrize("photons", [1, 100, 1e6])
 def test_the_front_of_the_backscatter_is_no_surface(photons):
     bins = np.arange(300)
@@ -37,11 +50,65 @@ def test_the_front_of_the_backscatter_is_no_surface(photons):
     assert np.isnan(reconstruct(from_cube(cube), PULSE).position_bins).all()
 
 
+BINS = np.arange(300)
+BACKSCATTER = {
+    "turbid": np.exp(-BINS / 20) / (1 + np.exp((40 - BINS) / 2)),
+    "fog": BINS**2 * np.exp(-BINS / 15),
+    "bank": np.exp(-0.5 * ((BINS - 120) / 15) ** 2),
+}
+
+
+@pytest.mark.parametrize("name", BACKSCATTER)
+@pytest.mark.parametrize("photons", [0.3, 100, 1e6])
+def test_a_hump_of_backscatter_is_no_surface(name, photons):
+    shape = BACKSCATTER[name]
+    cube = np.random.default_rng(0).poisson(photons * shape / shape.sum(), (32, 32, 300))
+    assert np.isfinite(reconstruct(from_cube(cube), PULSE).position_bins).mean() < 0.005
+
+
+ACROSS = np.linspace(0, 1, 32)[:, None]
+UNEVEN_BACKSCATTER = {
+    "fog": BINS**2 * np.exp(-BINS / (17 + 6 * ACROSS)),
+    "fall": np.exp(-BINS / (60 + 40 * ACROSS)) / (1 + np.exp((10 - BINS) / 2)),
+    "front": np.exp(-BINS / 80) / (1 + np.exp((30 + 8 * ACROSS - BINS) / 2)),
+}
+
+
+@pytest.mark.parametrize("name", UNEVEN_BACKSCATTER)
+@pytest.mark.parametrize("photons", [1000, 1e5])
+def test_backscatter_that_varies_across_the_image_is_no_surface(name, photons):
+    shape = UNEVEN_BACKSCATTER[name]
+    cube = np.random.default_rng(0).poisson(photons * shape / shape.sum(axis=1, keepdims=True), (32, 32, 300))
+    assert np.isfinite(reconstruct(from_cube(cube), PULSE).position_bins).mean() < 0.05
+
+
 def test_a_faint_wall_that_fills_the_field_is_not_taken_for_background():
     cube = np.random.default_rng(1).poisson(echo(120.4, 2) + np.exp(-np.arange(200) / 100), (32, 32, 200))
     found = reconstruct(from_cube(cube), PULSE)
     assert np.mean(abs(found.position_bins - 120.4) < 1.5) > 0.95
     assert found.photons.mean() == pytest.approx(2, rel=0.15)
+
+
+@pytest.mark.parametrize(("widening", "slope", "photons"), [(1, 3, 30), (3, 0, 8), (5, 0, 50), (8, 1.5, 500)])
+def test_an_echo_wider_than_the_pulse_is_measured_and_found(widening, slope, photons):
+    truth, sigma = np.tile(190 + slope * np.arange(32.0), (32, 1)), widening * PULSE.sigma_bins
+    rate = photons * np.exp(-0.5 * ((BINS - truth[..., None]) / sigma) ** 2) / (2.5066 * sigma)
+    cube = np.random.default_rng(5).poisson(rate + np.exp(-BINS / 100))
+    found = reconstruct(from_cube(cube), PULSE)
+    assert np.mean(abs(found.position_bins - truth) < sigma) > 0.95
+    assert found.echo_fwhm_bins == (pytest.approx(2.355 * sigma, rel=0.3) if widening > 1 else None)
+
+
+def test_a_stray_photon_far_along_the_axis_changes_nothing():
+    cube = make_cube((32, 32), 200, signal_photons=8, backscatter_photons=60, seed=12)
+    pixels, ticks = np.divmod(np.arange(cube.counts.size).repeat(cube.counts.ravel()), 200)
+    near, far = (
+        reconstruct(from_photons(np.append(pixels, 0), np.append(ticks, last), (32, 32)), PULSE)
+        for last in (199, 3_000_000)
+    )
+    before, after = (score_depth(found.position_bins[0], cube.depth_bins, 3) for found in (near, far))
+    assert after.missed < before.missed + 0.05
+    assert after.invented < 0.05
 
 
 def test_a_comb_hides_no_echo_and_makes_none():

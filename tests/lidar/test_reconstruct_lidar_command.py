@@ -1,6 +1,7 @@
 """`scotopic reconstruct lidar` on every kind of input, good and bad."""
 
 import json
+import re
 
 import h5py
 import numpy as np
@@ -141,6 +142,18 @@ def test_bad_input_gets_one_line_and_no_output(run, tmp_path, array, options, me
     assert not (tmp_path / "out.npz").exists()
 
 
+def test_a_pulse_given_too_narrow_is_measured_and_reported(tmp_path):
+    rate = 4 * np.exp(-0.5 * ((np.arange(512) - TRUTH[..., None]) / 8.5) ** 2)
+    np.save(tmp_path / "wide.npy", np.random.default_rng(0).poisson(rate + 0.05))
+    app = typer.Typer()
+    app.command()(reconstruct)
+    said = CliRunner().invoke(
+        app, [str(tmp_path / "wide.npy"), "-o", str(tmp_path / "o.npz"), *WIDTHS.split()]
+    )
+    assert float(re.search(r"about (\d+) ps wide", said.stderr)[1]) == pytest.approx(1100, rel=0.15)
+    assert "a surface in 100.0%" in said.stdout
+
+
 def test_a_dump_that_is_cut_short_is_refused(run, tmp_path):
     dump(tmp_path / "short.dat", "Pixel ", by_code()[:9])
     with pytest.raises(ScotopicError, match="1024 histograms"):
@@ -158,21 +171,35 @@ def test_the_measured_face(run, measured_data, method, share):
     assert np.mean(np.abs(ticks - truth)[truth < 3900] <= 25) >= share
 
 
-@pytest.mark.parametrize(("method", "share"), [("manipop", 0.9), ("pooled-likelihood", 0.85)])
-def test_both_measured_layers(run, measured_data, method, share):
+def test_the_face_is_found_with_a_pulse_given_too_narrow(run, measured_data):
+    options = "--bin-width-ps 8 --pulse-fwhm-ps 160 --gate-bins 3400:4300"
+    assert np.isfinite(run(measured_data / "lidar/mit-face/data_face.mat", options)["depth_m"]).mean() > 0.9
+
+
+@pytest.mark.parametrize("method", ["manipop", "pooled-likelihood"])
+def test_both_measured_layers(run, measured_data, method):
     options = f"--bin-width-ps 8 --pulse-fwhm-ps 660 --surfaces 3 --method {method}"
     ticks = run(measured_data / "lidar/mit-two-layer/two_layer.mat", options)["layer_depth_m"] / (
         8 * M_PER_PS
     )
-    assert np.mean((abs(ticks - 4316) < 100).any(axis=0) & (abs(ticks - 6200) < 300).any(axis=0)) > share
+    assert np.mean((abs(ticks - 4316) < 100).any(axis=0) & (abs(ticks - 6200) < 300).any(axis=0)) > 0.9
 
 
-def test_a_letter_behind_foam_moves_back(run, measured_data):
+@pytest.mark.parametrize("fwhm_ps", [70, 880])
+def test_a_letter_behind_foam_moves_back(run, measured_data, fwhm_ps):
     files = [measured_data / f"lidar/stanford-foam/letter_u_{cm}.mat" for cm in (50, 58)]
     near, far = (
-        np.nanmedian(run(file, "--bin-width-ps 16 --pulse-fwhm-ps 880")["depth_m"]) for file in files
+        np.nanmedian(run(file, f"--bin-width-ps 16 --pulse-fwhm-ps {fwhm_ps}")["depth_m"]) for file in files
     )
     assert far - near == pytest.approx(0.072, abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "fwhm_ps", "share"), [("letter_s", 70, 0.97), ("cones", 880, 0.85)])
+def test_wide_and_merged_echoes_behind_foam_are_found(run, measured_data, name, fwhm_ps, share):
+    path = measured_data / f"lidar/stanford-foam/{name}.mat"
+    peaks_m = run(path, "--bin-width-ps 16 --pulse-fwhm-ps 880 --method xcorr")["depth_m"]
+    depth_m = run(path, f"--bin-width-ps 16 --pulse-fwhm-ps {fwhm_ps}")["depth_m"]
+    assert np.mean(abs(depth_m - peaks_m) < 300 * M_PER_PS) > share
 
 
 def test_ranges_agree_with_a_tmf8820s_own(run, measured_data):

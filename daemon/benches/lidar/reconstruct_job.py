@@ -131,6 +131,12 @@ def _from_file(
         neighbours=settings.knn_neighbours,
         progress=lambda share: progress(0.1 + 0.9 * share),
     )
+    if found.echo_fwhm_bins:
+        typer.echo(
+            f"{source}: the echoes are about {found.echo_fwhm_bins * bin_width_ps:.0f} ps wide, "
+            f"so that is used in place of --pulse-fwhm-ps {options.pulse_fwhm_ps:g}",
+            err=True,
+        )
     return found.outputs(bin_width_ps, settings.refractive_index or 1.0, options.start_ps)
 
 
