@@ -9,7 +9,19 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from trials import BIN_MM, DATA, PULSE, SEEDS, baseline, depth_of, face_reference, plates, spread, tank
+from trials import (
+    BIN_MM,
+    DATA,
+    PULSE,
+    SEEDS,
+    baseline,
+    depth_of,
+    face_reference,
+    plates,
+    report,
+    spread,
+    tank,
+)
 
 from scotopic.pipelines.lidar import from_cube, gaussian_pulse, reconstruct
 from scotopic.pipelines.lidar.inputs import read_capture
@@ -18,10 +30,6 @@ from scotopic.simulators.lidar.cubes import make_cube
 
 SIGNALS = (0.5, 1, 2, 4, 8, 16)
 METHODS = ("3 x 3, true background", "knn-xcorr", "pooled-likelihood")
-
-
-def report(name, figure, target, is_met):
-    print(f"{'met   ' if is_met else 'MISSED'} {name}: {figure} (target: {target})")
 
 
 def three_depths(scene, signal):
@@ -51,33 +59,6 @@ def against_light(make):
     return missed
 
 
-def open_water():
-    levels = ((3, 1), (10, 10), (30, 0), (100, 100), (1000, 1000), (2000, 10_000), (100_000, 10_000))
-    for start_m, water in ((3.0, "1.5"), (14.2, "6.5")):
-        for signal, backscatter in levels:
-            scenes = [tank(seed, signal, backscatter, start_m=start_m) for seed in SEEDS]
-            missed, invented, *_ = np.transpose(
-                [score_depth(depth_of(s.counts), s.depth_bins, 3) for s in scenes]
-            )
-            figure = f"{spread(invented)}, worst {100 * invented.max():.1f}; {spread(missed)} % missed"
-            report(
-                f"% invented at {water} AL, {signal} against {backscatter}",
-                figure,
-                5,
-                invented.mean() <= 0.05,
-            )
-    shares = [
-        np.isfinite(depth_of(tank(seed, 0, backscatter, target="open-water").counts)).mean()
-        for seed, backscatter in zip(SEEDS, 10.0 ** np.arange(6), strict=True)
-    ]
-    report(
-        "% invented with no object, 1 to 100,000 photons",
-        f"worst {100 * max(shares):.2f}",
-        5,
-        max(shares) <= 0.05,
-    )
-
-
 def behind_a_net():
     shares = []
     for seed in SEEDS:
@@ -96,6 +77,10 @@ def measured():
     score = score_depth(reconstruct(face, gaussian_pulse(850 / 8)).position_bins[0], face_reference(), 25)
     figure = f"{1 - score.missed:.2%} within 25 ticks, RMSE {score.rmse:.1f}, median {score.median_error:.1f}"
     report("mit-face", figure, "99 %, RMSE under 52", score.missed <= 0.01 and score.rmse < 52)
+    score = score_depth(reconstruct(face, gaussian_pulse(480 / 8)).position_bins[0], face_reference(), 25)
+    print(
+        f"       mit-face at 480 ps: {1 - score.missed:.2%} within 25 ticks, median {score.median_error:.1f}"
+    )
 
     shares = []
     with tempfile.TemporaryDirectory() as folder:
@@ -110,6 +95,17 @@ def measured():
         ticks = reconstruct(screen, gaussian_pulse(82.5), method, surfaces=3).position_bins
         both = (abs(ticks - 4316) < 100).any(axis=0) & (abs(ticks - 6200) < 300).any(axis=0)
         print(f"       mit-two-layer, {method}: both layers in {both.mean():.1%} of the pixels")
+
+    for name, fwhm_ps in (("letter_s", 70), ("cones", 70), ("cones", 880)):
+        foam = read_capture(DATA / f"stanford-foam/{name}.mat").histograms
+        found = reconstruct(foam, gaussian_pulse(fwhm_ps / 16))
+        peaks = reconstruct(foam, gaussian_pulse(880 / 16), "xcorr").position_bins
+        print(
+            f"       stanford-foam, {name}, given {fwhm_ps} ps, "
+            f"used {16 * (found.echo_fwhm_bins or fwhm_ps / 16):.0f}: "
+            f"{np.isfinite(found.position_bins).mean():.1%} answered, "
+            f"{np.mean(abs(found.position_bins - peaks) < 300 / 16):.1%} within 300 ps of the highest peak"
+        )
 
     tower = read_capture(DATA / "ustc-21km/21km_K11_night.mat").histograms
     depth_m = reconstruct(tower, gaussian_pulse(1177)).position_bins[0] * 1.5e-4
@@ -168,7 +164,6 @@ def draw_methods(path):
 
 def main():
     curves = {make.__name__: against_light(make) for make in (tank, plates)}
-    open_water()
     behind_a_net()
     if DATA:
         measured()

@@ -11,8 +11,8 @@ from scotopic.pipelines.files import read_array
 from scotopic.pipelines.lidar import from_cube, gaussian_pulse, reconstruct
 from scotopic.simulators.lidar.cubes import make_cube
 
-SEEDS = range(600, 606)
-"""Constants were chosen on seeds below 600."""
+SEEDS = range(800, 806)
+"""Constants were chosen on seeds below 800."""
 BIN_MM = 6.185
 PULSE = gaussian_pulse(213 / 55)
 SIDE, BINS = 64, 200
@@ -56,9 +56,31 @@ def plates(seed, signal, backscatter, *, with_background=True):
     decay = np.exp(-bins / rng.uniform(60, 190)) / (1 + np.exp((8 - bins) / 2))
     background = decay * np.exp(-((y - SIDE / 2) ** 2 + (x - SIDE / 2) ** 2) / 6000)[..., None]
     background *= backscatter / background.sum(axis=2).mean()
-    echo = np.exp(-0.5 * ((bins - depth[..., None]) / PULSE.sigma_bins) ** 2) / (2.5066 * PULSE.sigma_bins)
-    counts = rng.poisson(background + photons[..., None] * np.nan_to_num(echo))
+    counts = rng.poisson(background + _echoes(depth, photons))
     return Scene(counts, depth, background if with_background else None)
+
+
+def shapes(seed, signal, backscatter):
+    """Thin, small, steep and chequered objects in fog, with no shadows."""
+    rng = np.random.default_rng(seed)
+    y, x = np.mgrid[:SIDE, :SIDE]
+    depth, albedo = np.full(y.shape, np.nan), np.ones(y.shape)
+    rods = np.s_[4:60, 4:6], np.s_[4:30, 10:11]
+    for part in (*rods, *(np.s_[top : top + 3, 10:13] for top in range(36, 60, 6))):
+        depth[part] = rng.uniform(60, 170)
+    ramp, board = np.s_[5:28, 19:40], np.s_[35:60, 21:58]
+    depth[ramp], depth[board] = (3.5 * x - 3)[ramp], (rng.uniform(90, 150) + 0.2 * y)[board]
+    albedo[board] = np.where((y // 6 + x // 6) % 2, 1.5, 0.4)[board]
+    bulge = 81 - (y - 16) ** 2 - (x - 52) ** 2
+    depth[bulge > 0] = 150 - 2.8 * np.sqrt(bulge[bulge > 0])
+    fog = np.arange(BINS) ** 2 * np.exp(-np.arange(BINS) / rng.uniform(15, 30))
+    background = backscatter * (0.95 * fog / fog.sum() + 0.05 / BINS)
+    return Scene(rng.poisson(background + _echoes(depth, signal * albedo)), depth)
+
+
+def _echoes(depth, photons):
+    offsets = (np.arange(BINS) - depth[..., None]) / PULSE.sigma_bins
+    return photons[..., None] * np.nan_to_num(np.exp(-0.5 * offsets**2)) / (2.5066 * PULSE.sigma_bins)
 
 
 def baseline(scene, signal):
@@ -89,3 +111,7 @@ def face_reference():
 
 def spread(values, scale=100, digits=1):
     return f"{scale * np.mean(values):.{digits}f} ± {scale * np.std(values, ddof=1):.{digits}f}"
+
+
+def report(name, figure, target, is_met):
+    print(f"{'met   ' if is_met else 'MISSED'} {name}: {figure} (target: {target})")

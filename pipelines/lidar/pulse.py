@@ -48,6 +48,8 @@ def gaussian_pulse(fwhm_bins: float) -> Pulse:
 def measured_pulse(response: NDArray[Any]) -> Pulse:
     """A response with no background in it, on the histograms' bins. Its highest sample marks the surface."""
     kept = np.flatnonzero(response > 1e-3 * response.max())
+    if len(kept) == 1:  # One tap has no slope to place a surface by.
+        return gaussian_pulse(0.0)
     taps = np.maximum(response[kept[0] : kept[-1] + 1], 0).astype(np.float64)
     padded = np.pad(taps / taps.max(), 1)
     first, last = np.flatnonzero(padded >= 0.5)[[0, -1]]

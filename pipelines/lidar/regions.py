@@ -34,13 +34,13 @@ def chance_odds(choice: Choice, sigma_bins: float, bin_count: int, error: float)
     )
     may_be_shadow = after / fitted_after < _SUDDEN_DROP * np.minimum(before / fitted_before, 1)
     floor = sums(choice.fitted) * (before + after) / (fitted_before + fitted_after)
-    # Where the backscatter sets in, a pixel that is a little early would seem to have an echo.
+    # Where the backscatter sets in, a pixel that is a little early would seem to have an echo or a shadow.
     is_front = fitted_after > _FRONT_RISE * fitted_before
     floor = np.maximum(floor, np.where(is_front, _FRONT_MARGIN * after, np.minimum(before, after)))
     floor *= 1 + error
     seen = np.maximum(sums(choice.own_photons + choice.floor), floor)
     echo = _ECHO_MARGIN * (seen * np.log(seen / floor) - seen + floor)
-    evidence = np.minimum(sums(choice.evidence), np.where(may_be_shadow, np.inf, echo))
+    evidence = np.minimum(sums(choice.evidence), np.where(may_be_shadow & ~is_front, np.inf, echo))
     # Noise alone gives some region this much, given all the places, depths and outlines that it could have.
     chance = np.log(regions.size * (bin_count / sigma_bins + 1)) + np.sqrt(np.bincount(regions.reshape(-1)))
     odds: Doubles = np.exp(np.minimum(chance - evidence, 1))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scotopic.pipelines.lidar import from_cube, from_photons, gaussian_pulse, reconstruct
+from scotopic.pipelines.lidar import from_cube, from_photons, gaussian_pulse, measured_pulse, reconstruct
 from scotopic.pipelines.lidar.scoring import score_depth
 from scotopic.simulators.lidar.cubes import make_cube
 
@@ -71,6 +71,7 @@ UNEVEN_BACKSCATTER = {
     "fog": BINS**2 * np.exp(-BINS / (17 + 6 * ACROSS)),
     "fall": np.exp(-BINS / (60 + 40 * ACROSS)) / (1 + np.exp((10 - BINS) / 2)),
     "front": np.exp(-BINS / 80) / (1 + np.exp((30 + 8 * ACROSS - BINS) / 2)),
+    "both": np.exp(-BINS / (60 + 40 * ACROSS[:, None])) / (1 + np.exp((26 + 7 * ACROSS - BINS) / 2)),
 }
 
 
@@ -78,7 +79,9 @@ UNEVEN_BACKSCATTER = {
 @pytest.mark.parametrize("photons", [1000, 1e5])
 def test_backscatter_that_varies_across_the_image_is_no_surface(name, photons):
     shape = UNEVEN_BACKSCATTER[name]
-    cube = np.random.default_rng(0).poisson(photons * shape / shape.sum(axis=1, keepdims=True), (32, 32, 300))
+    cube = np.random.default_rng(0).poisson(
+        photons * shape / shape.sum(axis=-1, keepdims=True), (32, 32, 300)
+    )
     assert np.isfinite(reconstruct(from_cube(cube), PULSE).position_bins).mean() < 0.05
 
 
@@ -109,6 +112,12 @@ def test_a_stray_photon_far_along_the_axis_changes_nothing():
     before, after = (score_depth(found.position_bins[0], cube.depth_bins, 3) for found in (near, far))
     assert after.missed < before.missed + 0.05
     assert after.invented < 0.05
+
+
+def test_a_measured_pulse_may_be_one_bin_wide():
+    cube = np.random.default_rng(6).poisson(0.1 + 20 * (np.arange(60) == 30), (8, 8, 60))
+    found = reconstruct(from_cube(cube), measured_pulse(np.array([0.0, 1.0, 0.0])))
+    assert found.position_bins == pytest.approx(30, abs=0.5)
 
 
 def test_a_comb_hides_no_echo_and_makes_none():

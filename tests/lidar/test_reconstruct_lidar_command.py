@@ -23,17 +23,21 @@ WIDTHS = "--bin-width-ps 55 --pulse-fwhm-ps 210"
 M_PER_PS = 149.896229e-6
 
 
-@pytest.fixture
-def run(tmp_path):
+def command(source, output, options):
     app = typer.Typer()
     app.command()(reconstruct)
+    result = CliRunner().invoke(
+        app, [str(source), "-o", str(output), *options.split()], catch_exceptions=False
+    )
+    assert result.exit_code == 0, result.output
+    return result
 
+
+@pytest.fixture
+def run(tmp_path):
     def invoke(source, options=WIDTHS):
         output = tmp_path / "out.npz"
-        result = CliRunner().invoke(
-            app, [str(source), "-o", str(output), *options.split()], catch_exceptions=False
-        )
-        assert result.exit_code == 0, result.output
+        command(source, output, options)
         with np.load(output) as arrays:
             return dict(arrays)
 
@@ -145,13 +149,15 @@ def test_bad_input_gets_one_line_and_no_output(run, tmp_path, array, options, me
 def test_a_pulse_given_too_narrow_is_measured_and_reported(tmp_path):
     rate = 4 * np.exp(-0.5 * ((np.arange(512) - TRUTH[..., None]) / 8.5) ** 2)
     np.save(tmp_path / "wide.npy", np.random.default_rng(0).poisson(rate + 0.05))
-    app = typer.Typer()
-    app.command()(reconstruct)
-    said = CliRunner().invoke(
-        app, [str(tmp_path / "wide.npy"), "-o", str(tmp_path / "o.npz"), *WIDTHS.split()]
-    )
+    said = command(tmp_path / "wide.npy", tmp_path / "out.npz", WIDTHS)
     assert float(re.search(r"about (\d+) ps wide", said.stderr)[1]) == pytest.approx(1100, rel=0.15)
     assert "a surface in 100.0%" in said.stdout
+
+
+def test_a_point_cloud_takes_the_field_of_view(tmp_path):
+    np.save(tmp_path / "cube.npy", CUBE)
+    command(tmp_path / "cube.npy", tmp_path / "out.ply", f"{WIDTHS} --field-of-view-deg 12")
+    assert b"field of view of 12 degrees" in (tmp_path / "out.ply").read_bytes()
 
 
 def test_a_dump_that_is_cut_short_is_refused(run, tmp_path):

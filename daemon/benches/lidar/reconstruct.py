@@ -53,6 +53,9 @@ def reconstruct(
     pulses: Annotated[
         int | None, typer.Option(help="Laser pulses for each pixel, to correct first-photon pile-up.")
     ] = None,
+    field_of_view_deg: Annotated[
+        float | None, typer.Option(help="Angle across the map, which gives a PLY file its true shape.")
+    ] = None,
     knn_reference: Annotated[
         Path | None, typer.Option(help="A clean capture, laid out as INPUT, to train the KNN methods.")
     ] = None,
@@ -81,5 +84,6 @@ def reconstruct(
         "rebin": rebin,
         "start_ps": start_ps,
         "pulses": pulses,
+        "field_of_view_deg": field_of_view_deg,
     }
     run_job(source, output, figure, gate_bins, pulse_fwhm_ps, settings, file_options)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class _FileOptions(Settings):
     rebin: int = Field(1, ge=1, le=1_000_000)
     start_ps: float = 0.0
     pulses: int | None = Field(None, ge=1, le=2**53)
+    field_of_view_deg: float | None = Field(None, gt=0, lt=180)
 
 
 def run_job(
@@ -55,6 +57,9 @@ def run_job(
             outputs = _from_recording(source, checked.model_dump(mode="json", include=set(given)), options)
         else:
             outputs = _from_file(source, checked, options, progress)
+    if options.field_of_view_deg and "depth_m" in outputs:
+        meta = {**outputs["depth_m"].meta, "field_of_view_deg": options.field_of_view_deg}
+        outputs = {**outputs, "depth_m": replace(outputs["depth_m"], meta=meta)}
     write_outputs(output, outputs)
     if figure:
         draw_outputs(figure, outputs, source.name)
@@ -73,7 +78,8 @@ def _gate(text: str | None) -> tuple[int, int] | None:
 def _from_recording(source: Path, settings: dict[str, Any], options: _FileOptions) -> Mapping[str, Output]:
     from scotopic.daemon.reprocess import reconstruct_recording
 
-    if unused := options.model_dump(exclude_defaults=True, exclude={"pulse_fwhm_ps", "bin_width_ps"}):
+    allowed = {"pulse_fwhm_ps", "bin_width_ps", "field_of_view_deg"}
+    if unused := options.model_dump(exclude_defaults=True, exclude=allowed):
         raise InputError(f"{option_name(next(iter(unused)))} does not apply to a recording; leave it out")
     if options.pulse_fwhm_ps:
         settings["pulse_fwhm_ps"] = options.pulse_fwhm_ps
