@@ -11,8 +11,8 @@ from scotopic.pipelines.files import read_array
 from scotopic.pipelines.lidar import from_cube, gaussian_pulse, reconstruct
 from scotopic.simulators.lidar.cubes import make_cube
 
-SEEDS = range(800, 806)
-"""Constants were chosen on seeds below 800."""
+SEEDS = range(900, 906)
+"""Constants were chosen on seeds below 900."""
 BIN_MM = 6.185
 PULSE = gaussian_pulse(213 / 55)
 SIDE, BINS = 64, 200

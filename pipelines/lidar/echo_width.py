@@ -28,6 +28,7 @@ _GROWTH = 1.3
 # The share of the windows that must show a peak: a few narrow ones already prove the pulse right.
 _NARROW_SHARE = 0.04
 _WIDE_SHARE = 0.12
+_ENOUGH_WINDOWS = 18
 _MIN_WIDENING = 1.7
 _MAX_AXIS_SHARE = 0.15
 _MAX_SKEW = 2.4
@@ -38,8 +39,7 @@ _WALL_MAX_WIDENING = 6.5
 # Slopes and halos widen echoes too, above all in sums of several pixels.
 _MODEST_WIDENING = 3.5
 _TRAILING_SKEW = 1.38
-_MIN_SUMMED_WINDOWS = 18
-_MAX_SMEAR = 0.6
+_MAX_SMEAR = 0.25
 
 
 class _Hump(NamedTuple):
@@ -66,7 +66,8 @@ def wider_echo_bins(histograms: Histograms, pulse: Pulse, usable: Flags) -> floa
     # The narrowest echo is believed, and the smallest window that shows it, since slopes widen their sum.
     for octave, side in product(range(_OCTAVES), _WINDOW_SIDES):
         sums, peaks = windows(side)
-        if np.count_nonzero(peaks[octave]) < (_WIDE_SHARE if octave else _NARROW_SHARE) * len(sums):
+        needed = min((_WIDE_SHARE if octave else _NARROW_SHARE) * len(sums), _ENOUGH_WINDOWS)
+        if np.count_nonzero(peaks[octave]) < needed:
             continue
         if octave and _is_outvoted(peaks[octave], peaks[octave + 1], 4 * step << octave):
             continue
@@ -129,7 +130,10 @@ def _peaks_by_octave(sums: Floats, step: int) -> Integers:
         pairs = sums[:, :-1] + sums[:, 1:]
         centre, flank = pairs[:, 3:-3], _LEAST_CONTRAST * np.maximum(pairs[:, :-6], pairs[:, 6:])
         excess = (centre - flank) / np.sqrt(centre + flank + 1)
-        strengths[octave], peaks[octave] = excess.max(axis=1), (excess.argmax(axis=1) + 4) * (step << octave)
+        best = excess.argmax(axis=1)
+        before, top, after = np.take_along_axis(pairs, best[:, None] + [2, 3, 4], axis=1).T
+        offsets = np.clip((after - before) / np.maximum(2 * (2 * top - before - after), 1), -0.5, 0.49)
+        strengths[octave], peaks[octave] = excess.max(axis=1), (best + 4 + offsets) * (step << octave)
     grows = strengths[1:] > _GROWTH * strengths[:-1]
     fits = (strengths[:-1] > _CLEAR_SIGMAS) & ~grows
     fits[1:] &= grows[:-1]
@@ -145,7 +149,7 @@ def _may_be_scenery(hump: _Hump, widening: float, peaks: Integers, shape: tuple[
         return True
     if side == 1:
         return False
-    if count < _MIN_SUMMED_WINDOWS or (side == _WINDOW_SIDES[-1] and is_modest):
+    if count < _ENOUGH_WINDOWS * (3 if side == _WINDOW_SIDES[-1] and is_modest else 1):
         return True
     grid = np.where(peaks > 0, peaks, np.nan).reshape(len(_window_starts(shape[0], side)), -1)
     steps = abs(np.append(np.diff(grid)[:, ::2], np.diff(grid.T)[:, ::2]))
@@ -161,6 +165,7 @@ def _is_outvoted(peaks: Integers, wider: Integers, reach: int) -> bool:
 def _measure(sums: Floats, peaks: Integers, step: int) -> _Hump:
     """Line up the windows that have `peaks`, and measure their sum."""
     windows, steps = np.flatnonzero(peaks), _STACK_STEPS
+    peaks = (peaks + step // 2) // step * step  # Lining up the noise too would sharpen the top.
     for _ in range(3):  # A slow fall shows only as the view widens.
         reach = steps * step
         bins = (peaks[windows, None] + np.arange(-reach, reach)).clip(0, sums.shape[1] - 1)
