@@ -35,6 +35,8 @@ class MethodSettings(Settings):
     """Draw Poisson photons as the paper does. Otherwise use their expected value, which adds no noise."""
     seed: Annotated[int, LIVE] = Field(0, ge=0, le=2**32 - 1)
     """Seed of the draws when `sampled` is on."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$")
+    """Where the denoiser runs: `auto`, which takes a GPU if there is one, `cpu`, `cuda[:N]` or `mps`."""
 
 
 class IntegralPipelineSettings(MethodSettings, PipelineSettings):

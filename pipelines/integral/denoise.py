@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
-from scipy.ndimage import maximum_filter
+from scipy.ndimage import maximum_filter, uniform_filter
 
 from scotopic.pipelines.integral.bands import Image, run_in_bands
-from scotopic.pipelines.integral.network import OPPONENT, features, predict_noise
+from scotopic.pipelines.integral.network import OPPONENT, Network, features, predict_noise
 from scotopic.pipelines.integral.noise import NoiseModel
 from scotopic.pipelines.integral.patch_filter import filter_patches
 
@@ -18,7 +18,9 @@ _TRAINED_CONTRAST = 40.0
 _CLEAN_RATIO = 80.0
 """Pixels are left alone from about this signal-to-noise ratio, where texture can pass for noise."""
 _TRAINED_SPREAD = 2.0
-_PATCH_SHARE = 0.75
+_THOROUGH_PASSES = 4
+_PATCH_SHARE = 0.7
+_PLAIN_POWER = 0.1
 _DETAIL_THRESHOLD = 1.4
 _ENOUGH_OCTAVES = 3
 """Binning by eight leaves too little noise to be worth the network's time."""
@@ -38,7 +40,13 @@ class MergedNoise:
 
 
 def denoise(
-    image: Image, noise: MergedNoise, room: Image, *, thorough: bool = False, octaves: int = 0
+    image: Image,
+    noise: MergedNoise,
+    network: Network,
+    room: Image,
+    *,
+    thorough: bool = False,
+    octaves: int = 0,
 ) -> Image:
     """Denoise (channel, H, W), perhaps in place. `thorough` adds a patch filter, and needs white noise.
 
@@ -46,10 +54,10 @@ def denoise(
     the detail that stands out from its noise. `room` is flat working space, a third the size of the image.
     """
     if image.shape[1:] == noise.excess.shape:
-        return _run_network(image, noise, thorough) if octaves < _ENOUGH_OCTAVES else image
+        return _run_network(image, noise, network, thorough) if octaves < _ENOUGH_OCTAVES else image
     halved = MergedNoise(noise.model.scaled(1 / 4), noise.excess, noise.blur / 2)
     small = _halve(image, room)
-    base = denoise(small, halved, room[small.size :], thorough=thorough, octaves=octaves + 1)
+    base = denoise(small, halved, network, room[small.size :], thorough=thorough, octaves=octaves + 1)
     keep_clear_detail(
         image, base, noise.model.scaled((1 - 2 * noise.blur) ** 2), noise.excess, _DETAIL_THRESHOLD
     )
@@ -71,7 +79,7 @@ def keep_clear_detail(image: Image, base: Image, model: NoiseModel, excess: Imag
     )
 
 
-def _run_network(image: Image, noise: MergedNoise, thorough: bool) -> Image:
+def _run_network(image: Image, noise: MergedNoise, network: Network, thorough: bool) -> Image:
     channels = len(image)
     colours = OPPONENT if channels == 3 else np.eye(3, 1, dtype=np.float32)
     stabilised = noise.model.stabilise(image)
@@ -84,11 +92,16 @@ def _run_network(image: Image, noise: MergedNoise, thorough: bool) -> Image:
     inputs = features(np.moveaxis(opponent, 0, 2)[None], spread[None], np.full(1, noise.blur, np.float32))
     contrast = 2 * np.abs(np.moveaxis(inputs[0, ..., :3], 2, 0), order="C").max(axis=0)
     strain = maximum_filter(contrast, 9) / _TRAINED_CONTRAST
-    removed = np.clip(np.moveaxis(predict_noise(inputs), 2, 0)[:channels], -5 * spread, 5 * spread, order="C")
+    predicted = predict_noise(network, inputs[0], _THOROUGH_PASSES if thorough else 1)
+    removed = np.clip(np.moveaxis(predicted, 2, 0)[:channels], -5 * spread, 5 * spread, order="C")
     removed *= np.clip(2 - strain, 0, 1)
     if thorough:
         noisy = opponent[:channels]
-        removed += _PATCH_SHARE * (noisy - removed - filter_patches(noisy, noisy - removed, noise.excess))
+        pilot = noisy - removed
+        # On plain surfaces the network, which looks further, is the better of the two.
+        texture = uniform_filter(np.square(pilot[0] - uniform_filter(pilot[0], 9)), 9)
+        share = _PATCH_SHARE * texture / (texture + _PLAIN_POWER)
+        removed += share * (pilot - filter_patches(noisy, pilot, noise.excess))
     removed *= np.clip(2 - cleanness, 0, 1)
     return np.maximum(noise.model.restore(stabilised - np.tensordot(colours[:channels].T, removed, 1)), 0)
 

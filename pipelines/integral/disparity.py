@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import label, maximum_filter, minimum_filter, uniform_filter
 
 from scotopic.pipelines.integral.alignment import realigned
 from scotopic.pipelines.integral.bands import Image
@@ -27,6 +28,10 @@ _PLANES = (20, 96)
 _LEAST_REACH = 0.25
 MAIN_SURFACES = 3
 _WINDOW = 7
+_LEAST_CONFIDENCE = 0.1
+_PATCH_PIXELS = 60
+"""Noise alone seldom makes a connected patch that is worth this many certain pixels."""
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class DisparityMap:
     disparity_px: Image
     """In pixels of the full-size view."""
     confidence: Image
-    """From 0, where the value only follows its neighbours, to 1."""
+    """Up to 1. It is 0 where nothing was measured, and the disparity only follows its neighbours."""
     offsets: NDArray[np.float64]
     """The places of the views that fit best, which are the given ones unless those are clearly off."""
 
@@ -95,8 +100,33 @@ def _choose(totals: Image, costs: Image, views: int) -> tuple[Image, Image]:
     # One parabola through the costs of a small neighbourhood, where all of it lies on one surface.
     nudge = np.clip((pull - stiffness * best) / (stiffness + 1.5 * spread), -0.6, 0.6)
     position = best + nudge * (np.abs(near_best - best) < 1)
-    support = np.tanh(np.maximum(dip / spread - 2.5, 0) / 4)
+    # The fewer the views, the deeper the dips that matching finds in mere noise.
+    support = np.tanh(np.maximum(dip / spread - 12.5 / math.sqrt(min(views, 25)), 0) / 4)
     # Where nothing decides, the paths of semi-global matching leave streaks down the columns.
     position += (1 - support) * (uniform_filter(position, (1, 9)) - position)
     misfit = np.maximum(near_cost - NOISE_COST, 0)
-    return position, support * np.tanh(lead / (4 * spread + 2 * misfit))
+    confidence = support * np.tanh(lead / (4 * spread + 2 * misfit))
+    measured = _fill_gaps(position, _clear_patches(confidence))
+    return position, np.maximum(confidence, _LEAST_CONFIDENCE) * measured
+
+
+def _clear_patches(confidence: Image) -> Mask:
+    """The connected areas of confidence that noise cannot explain."""
+    patches, count = label(confidence > _LEAST_CONFIDENCE)
+    # Few views see the frame's edge, so noise goes further there.
+    rim = min(2 * _WINDOW, min(confidence.shape) // 4)
+    middle = np.s_[rim:-rim, rim:-rim]
+    worth = np.bincount(patches[middle].ravel(), np.square(confidence[middle]).ravel(), count + 1)
+    worth[0] = 0
+    clear: Mask = (worth > min(_PATCH_PIXELS, patches[middle].size / 20))[patches]
+    return clear
+
+
+def _fill_gaps(position: Image, measured: Mask) -> Mask:
+    """Add the gaps that are narrower than the window, and keep their positions within their neighbours'."""
+    closed: Mask = minimum_filter(maximum_filter(measured, _WINDOW), _WINDOW)
+    gaps = np.nonzero(closed & ~measured)
+    known = np.pad(np.where(measured, position, np.float32("nan")), _WINDOW // 2, "edge")
+    around = sliding_window_view(known, (_WINDOW, _WINDOW))[gaps]
+    position[gaps] = position[gaps].clip(np.nanmin(around, axis=(1, 2)), np.nanmax(around, axis=(1, 2)))
+    return closed

@@ -43,7 +43,7 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
         self.reset()
 
     def warm_up(self) -> None:
-        warm_up_kernels()
+        warm_up_kernels(self.settings.device)
 
     def files(self) -> list[Path]:
         return [WEIGHTS]

@@ -1,44 +1,43 @@
 """A small U-Net that predicts the noise in a stabilised image.
 
-Its wiring is written once, on channel-last arrays of either library: torch trains it, and NumPy runs it,
-which spares a reconstruction torch's start-up time and memory.
+The processor runs it without torch, which spares a reconstruction torch's start-up time and memory.
 """
 
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from safetensors import safe_open
 from scipy.ndimage import uniform_filter
 
 from scotopic.config.errors import ScotopicError
+from scotopic.pipelines.convolution import Convolution, blank_map
+from scotopic.pipelines.device import pick_gpu
 from scotopic.pipelines.integral.bands import Image
 
-WEIGHTS: Final = Path(__file__).with_name("denoiser.safetensors")
-FORMAT_VERSION: Final = "1"
+WEIGHTS: Final = Path(__file__).with_name("models") / "denoiser.safetensors"
+FORMAT_VERSION: Final = "2"
+WIDTHS: Final = (48, 80, 64, 64)
+"""Channels at a half, a quarter, an eighth and a sixteenth of the image's size."""
 LAYERS: Final = {
-    "enter": (3, 32, 32),
-    **{f"{block}{n}": (3, 32, 32) for block in ("fine_down", "fine_up") for n in (1, 2)},
-    "to_middle": (1, 128, 64),
-    **{f"{block}{n}": (3, 64, 64) for block in ("middle_down", "middle_up") for n in (1, 2)},
-    "to_coarse": (1, 256, 64),
-    **{f"coarse{n}": (3, 64, 64) for n in (1, 2)},
-    "from_coarse": (1, 64, 256),
-    "from_middle": (1, 64, 128),
-    "leave": (3, 32, 12),
+    "enter0": (3, 32, WIDTHS[0]),
+    **{f"enter{n}": (1, 4 * WIDTHS[n - 1], WIDTHS[n]) for n in range(1, len(WIDTHS))},
+    **{f"down{n}{part}": (3, width, width) for n, width in enumerate(WIDTHS) for part in "ab"},
+    **{f"leave{n}": (1, WIDTHS[n], 4 * WIDTHS[n - 1]) for n in range(1, len(WIDTHS))},
+    **{f"up{n}{part}": (3, width, width) for n, width in enumerate(WIDTHS[:-1]) for part in "ab"},
+    "leave0": (3, WIDTHS[0], 12),
 }
 """Side of the kernel, channels in and channels out."""
-SIDE_MULTIPLE: Final = 8
 OPPONENT: Final = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]] / np.sqrt([[3], [2], [6]]), np.float32)
 """Turns colours into brightness and two colour differences, and keeps white noise white."""
+_SIDE_MULTIPLE = 2 ** len(WIDTHS)
 _MEAN_WINDOW = 15
-_BAND_VALUES = 200_000
+_INSIDE = np.s_[1:-1, 1:-1]
 
-Convolve = Callable[[Any, str, bool], Any]
-"""Applies the named layer to (image, H, W, channel), and then a rectifier if asked."""
+Network = Callable[[Image], Image]
+"""From the `features` of one image whose sides are multiples of 16 to its noise, (H, W, 3)."""
 
 
 def features(opponent: Image, spread: Image, blur: Image) -> Image:
@@ -56,41 +55,28 @@ def features(opponent: Image, spread: Image, blur: Image) -> Image:
     return stacked
 
 
-def forward(inputs: Any, convolve: Convolve) -> Any:
-    def block(x: Any, name: str) -> Any:
-        return x + convolve(convolve(x, f"{name}1", True), f"{name}2", False)
+def load_network(device: str) -> Network:
+    """For one reconstruction: on the processor it keeps its working space."""
+    if gpu := pick_gpu(device):
+        from scotopic.pipelines.integral.network_torch import on_device
 
-    fine = block(convolve(_fold(inputs), "enter", False), "fine_down")
-    middle = block(convolve(_fold(fine), "to_middle", False), "middle_down")
-    coarse = block(convolve(_fold(middle), "to_coarse", False), "coarse")
-    middle = block(middle + _unfold(convolve(coarse, "from_coarse", False)), "middle_up")
-    fine = block(fine + _unfold(convolve(middle, "from_middle", False)), "fine_up")
-    return _unfold(convolve(fine, "leave", False))
+        return on_device(read_weights(), gpu)
+    return _OnProcessor()
 
 
-def predict_noise(inputs: Image) -> Image:
-    """(H, W, 3) from the `features` of one image of any size."""
-    _, height, width, _ = inputs.shape
-    padding = ((0, 0), (0, -height % SIDE_MULTIPLE), (0, -width % SIDE_MULTIPLE), (0, 0))
-    noise: Image = forward(np.pad(inputs, padding, "reflect"), _convolve)[0, :height, :width]
-    return noise
-
-
-def _fold(x: Any) -> Any:
-    """Each 2 x 2 block becomes one pixel with four times the channels."""
-    count, height, width, channels = x.shape
-    blocks = x.reshape(count, height // 2, 2, width // 2, 2 * channels).swapaxes(2, 3)
-    return blocks.reshape(count, height // 2, width // 2, 4 * channels)
-
-
-def _unfold(x: Any) -> Any:
-    count, height, width, channels = x.shape
-    blocks = x.reshape(count, height, width, 2, channels // 2).swapaxes(2, 3)
-    return blocks.reshape(count, 2 * height, 2 * width, channels // 4)
+def predict_noise(network: Network, inputs: Image, passes: int) -> Image:
+    """(H, W, 3) from `features` of any size, as the mean of up to four passes over mirror images."""
+    height, width, _ = inputs.shape
+    padded = np.pad(inputs, ((0, -height % _SIDE_MULTIPLE), (0, -width % _SIDE_MULTIPLE), (0, 0)), "reflect")
+    total = np.zeros((*padded.shape[:2], 3), np.float32)
+    for axes in ((), (0, 1), (0,), (1,))[:passes]:
+        total += np.flip(network(np.flip(padded, axes)), axes)
+    return total[:height, :width] / passes
 
 
 @cache
-def _weights() -> dict[str, Image]:
+def read_weights() -> dict[str, Image]:
+    """Kernels are (output, row, column, input)."""
     with safe_open(WEIGHTS, "numpy") as file:
         if file.metadata().get("version") != FORMAT_VERSION:
             raise ScotopicError(f"{WEIGHTS} is from another version; install Scotopic again")
@@ -98,19 +84,61 @@ def _weights() -> dict[str, Image]:
         return {name: file.get_tensor(name).astype(np.float32) for name in names}
 
 
-def _convolve(x: Image, name: str, rectify: bool) -> Image:
-    side, channels, outputs = LAYERS[name]
-    kernel, bias = _weights()[name].reshape(outputs, -1).T, _weights()[f"{name}.bias"]
-    _, height, width, _ = x.shape
-    padded = x[0] if side == 1 else np.pad(x[0], ((1, 1), (1, 1), (0, 0)))
-    patches = sliding_window_view(padded, (side, side, channels))
-    result = np.empty((1, height, width, outputs), np.float32)
-    # A few rows at a time, so that the copied patches stay in the cache.
-    rows = max(1, _BAND_VALUES // (width * len(kernel)))
-    for first in range(0, height, rows):
-        band = result[0, first : first + rows].reshape(-1, outputs)
-        np.matmul(patches[first : first + rows].reshape(len(band), -1), kernel, out=band)
-        band += bias
-        if rectify:
-            np.maximum(band, 0, out=band)
-    return result
+@cache
+def _convolution(name: str) -> Convolution:
+    weights = read_weights()
+    return Convolution.from_torch_layout(weights[name].transpose(0, 3, 1, 2), weights[f"{name}.bias"])
+
+
+class _OnProcessor:
+    """As `network_torch.forward`, in maps that are made once for each size."""
+
+    def __init__(self) -> None:
+        self._map = cache(lambda _role, *shape: blank_map(*shape))
+
+    def __call__(self, inputs: Image) -> Image:
+        height, width = shape = (inputs.shape[0] // 2, inputs.shape[1] // 2)
+        folded, fine = self._map("input", *shape, 32), self._map("state", *shape, WIDTHS[0])
+        _blocks_of_channels(folded[_INSIDE], 8)[:] = _blocks_of_pixels(inputs)
+        _convolution("enter0")(folded, fine, shape)
+        self._refine(fine, shape, 0)
+        noise = self._map("output", *shape, 12)
+        _convolution("leave0")(fine, noise, shape)
+        return _blocks_of_channels(noise[_INSIDE], 3).swapaxes(1, 2).reshape(2 * height, 2 * width, 3)
+
+    def _refine(self, state: Image, shape: tuple[int, int], level: int) -> None:
+        self._add_block(state, shape, f"down{level}")
+        if level + 1 == len(WIDTHS):
+            return
+        halved = (shape[0] // 2, shape[1] // 2)
+        blocks = _blocks_of_pixels(state[1 : shape[0] + 1, 1 : shape[1] + 1])
+        coarse = self._map("state", *halved, WIDTHS[level + 1])
+        inside = coarse[1 : halved[0] + 1, 1 : halved[1] + 1]
+        inside[:] = _mix(blocks, f"enter{level + 1}").reshape(inside.shape)
+        self._refine(coarse, halved, level + 1)
+        blocks += _mix(inside, f"leave{level + 1}").reshape(blocks.shape)
+        self._add_block(state, shape, f"up{level}")
+
+    def _add_block(self, state: Image, shape: tuple[int, int], name: str) -> None:
+        hidden = self._map("hidden", *shape, state.shape[2])
+        _convolution(f"{name}a")(state, hidden, shape, rectify=True)
+        _convolution(f"{name}b")(hidden, state, shape, add=True)
+
+
+def _blocks_of_pixels(image: Image) -> Image:
+    """A view of (H, W, channel) as (H / 2, W / 2, 2, 2, channel)."""
+    height, width, channels = image.shape
+    return image.reshape(height // 2, 2, width // 2, 2, channels).swapaxes(1, 2)
+
+
+def _blocks_of_channels(image: Image, channels: int) -> Image:
+    """A view of (H, W, 4 channels or more) as (H, W, 2, 2, channel)."""
+    return image[..., : 4 * channels].reshape(*image.shape[:2], 2, 2, channels)
+
+
+def _mix(pixels: Image, name: str) -> Image:
+    """A layer of 1 x 1 kernels."""
+    kernel = read_weights()[name][:, 0, 0].T
+    mixed: Image = pixels.reshape(-1, len(kernel)) @ kernel
+    mixed += read_weights()[f"{name}.bias"]
+    return mixed

@@ -10,10 +10,11 @@ from scotopic.pipelines.cosines import cosine_basis
 from scotopic.pipelines.integral.bands import Image, Index, run_in_bands
 
 _PATCH = 8
-_STRIDE_PX = 4
+_STRIDE_PX = 6
 _RADIUS_PX = 9
 _GROUP = 16
-_BAND_PATCHES = 12
+_BAND_PATCHES = 8
+Colour = tuple[np.float32, np.float32, np.float32]
 
 
 def filter_patches(noisy: Image, pilot: Image, variance: Image) -> Image:
@@ -107,6 +108,9 @@ def _shrink(
                         stack[member, u(layer * size + y * _PATCH + x)] = source[origin + u(y * width + x)]
         np.dot(stack.reshape(-1, size), inverse, spectra.reshape(-1, size))
         np.dot(mixing, spectra, stack)
+        if channels == 3:
+            mirror = _mirror_to_main_colour(stack)
+            _reflect_colours(stack, mirror)
         passed = f(channels)
         for member in range(_GROUP):
             for k in range(u(channels * size)):
@@ -114,6 +118,8 @@ def _shrink(
                 gain = power / (power + noise)
                 kept[member, k] = gain * stack[member, k]
                 passed += gain * gain
+        if channels == 3:
+            _reflect_colours(kept, mirror)
         np.dot(mixing.T, kept, patches)
         np.dot(patches.reshape(-1, size), basis, kept.reshape(-1, size))
         # Stacks that needed few coefficients carry little noise.
@@ -127,3 +133,31 @@ def _shrink(
                             kept[member, u(channel * size + y * _PATCH + x)] if channel < channels else f(1)
                         )
                         output[origin + u(y * width + x)] += weight * window[y, x] * value
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _mirror_to_main_colour(spectra: Image) -> Colour:
+    """The reflection that puts the colour of the pilot's detail, and so most signal, in one channel."""
+    f, size = np.float32, _PATCH**2
+    first, second, third = f(1e-6), f(0), f(0)
+    for member in range(_GROUP):
+        pilot = spectra[member, 3 * size :]
+        for k in range(size):
+            brightness = pilot[k] if member or k else f(0)
+            first += brightness * pilot[k]
+            second += brightness * pilot[size + k]
+            third += brightness * pilot[2 * size + k]
+    first += np.sqrt(first * first + second * second + third * third)
+    scale = np.sqrt(f(2) / (first * first + second * second + third * third))
+    return first * scale, second * scale, third * scale
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _reflect_colours(spectra: Image, mirror: Colour) -> None:
+    """In place. A reflection keeps noise white, and undoes itself."""
+    size = _PATCH**2
+    for patch in spectra.reshape(-1, 3 * size):
+        for k in range(size):
+            along = mirror[0] * patch[k] + mirror[1] * patch[size + k] + mirror[2] * patch[2 * size + k]
+            for channel in range(3):
+                patch[channel * size + k] -= along * mirror[channel]

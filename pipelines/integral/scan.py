@@ -22,6 +22,7 @@ from scotopic.pipelines.integral.disparity import (
 )
 from scotopic.pipelines.integral.hot_pixels import hot_pixels_hidden
 from scotopic.pipelines.integral.merge import all_in_focus
+from scotopic.pipelines.integral.network import load_network
 from scotopic.pipelines.integral.noise import NoiseModel
 from scotopic.pipelines.integral.photon_counting import PHOTON_METHODS, PhotonCounter
 from scotopic.pipelines.integral.sweep_denoise import sweep_denoise
@@ -93,7 +94,9 @@ class Scan:
             progress(1 / (len(disparities_px) + 2))
             if settings.method == "sweep-denoise":
                 views = self.views.moved_to(found.offsets)
-                sharp, planes, noise = sweep_denoise(views, found, disparities_px, self.noise, progress)
+                sharp, planes, noise = sweep_denoise(
+                    views, found, disparities_px, self.noise, load_network(settings.device), progress
+                )
                 estimates = {
                     "noise_gain": noise.gain.ravel().tolist(),
                     "noise_read_variance": noise.read_variance.ravel().tolist(),
@@ -165,7 +168,8 @@ class Scan:
         meta = {"axes": ["row", "column"], "sweep_binning": self.views.binning}
         outputs = {"disparity_px": Output(self._full_size(found.disparity_px), "px", meta)}
         if self.geometry:
-            ahead = np.where(found.disparity_px > 1e-6, found.disparity_px, np.float32("nan"))
+            measured = (found.confidence > 0) & (found.disparity_px > 1e-6)
+            ahead = np.where(measured, found.disparity_px, np.float32("nan"))
             depth = self._full_size(self.geometry.depth_mm(ahead, self.views.width))
             focal_length_px = self.geometry.focal_length_px(self.views.width)
             outputs["depth_mm"] = Output(depth, "mm", {**meta, "focal_length_px": focal_length_px})
@@ -177,12 +181,12 @@ class Scan:
         return binned.take(columns, axis=1, mode="clip").take(rows, axis=0, out=full, mode="clip")
 
 
-def warm_up_kernels() -> None:
+def warm_up_kernels(device: str) -> None:
     """Every method on a tiny scan, kept first as a small scan is and then as a large one."""
     pixels = np.random.default_rng(0).random((4, 32, 32, 3), np.float32)
     for large in (False, True):
         scan = Scan(Views(len(pixels), pixels.shape[1:], large=large))
         for view, (row, column) in zip(pixels, np.ndindex(2, 2), strict=True):
             scan.views.add(view, (row - 0.5, column - 0.5))
-        scan.reconstruct(MethodSettings(), [1.0])
+        scan.reconstruct(MethodSettings(device=device), [1.0])
         scan.catch_up(MethodSettings(method="ppci", sampled=True), 1)

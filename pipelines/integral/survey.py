@@ -39,7 +39,9 @@ class Survey:
         while shifts[-1] < min(_REACH * max(small.images.shape[1:]), _MOST_SHIFT_PX):
             shifts.append(shifts[-1] + min(0.2 + 0.2 * shifts[-1], 1.0))
         disparities = np.union1d(shifts, np.negative(shifts)) / outer_reach(offsets)
-        costs = uniform_filter(sweep_costs(small, offsets, disparities), (WINDOW, 1, WINDOW))
+        # One view stays put. Otherwise, on an even grid, all could look past an object and agree on the dark.
+        anchored = offsets - offsets[np.argmin(np.square(offsets).sum(axis=1))]
+        costs = uniform_filter(sweep_costs(small, anchored, disparities), (WINDOW, 1, WINDOW))
         return cls(costs, disparities, offsets)
 
     def disparity_range(self) -> tuple[float, float]:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import convolve1d
 
 from scotopic.pipelines.integral.bands import Image, bin_pixels, run_in_bands
 from scotopic.pipelines.integral.denoise import MergedNoise, denoise, keep_clear_detail
 from scotopic.pipelines.integral.disparity import DisparityMap
 from scotopic.pipelines.integral.merge import find_visible, steadied
+from scotopic.pipelines.integral.network import Network
 from scotopic.pipelines.integral.noise import NoiseModel, fit_noise, sample_rows
+from scotopic.pipelines.integral.resample import merge_sharply
 from scotopic.pipelines.integral.vcr import gather
 from scotopic.pipelines.integral.views import Views
 
@@ -24,13 +25,14 @@ def sweep_denoise(
     found: DisparityMap,
     disparities_px: Sequence[float],
     noise: NoiseModel | None,
+    network: Network,
     progress: Callable[[float], None],
 ) -> tuple[Image, Image, NoiseModel]:
     """The all-in-focus image, the planes, and the noise of one view, which is estimated if not given."""
     sharp, planes = views.spares.take(*views.shape), views.spares.take(len(disparities_px), *views.shape)
     scratch = views.spares.take(1, views.channels, views.height, views.width)
     room = views.spares.take(scratch.size // 3)
-    noise = _all_in_focus(views, found, noise, sharp.reshape(scratch.shape), scratch, room)
+    noise = _all_in_focus(views, found, noise, network, sharp.reshape(scratch.shape), scratch, room)
     _interleave(scratch[0], sharp)
     for index, disparity in enumerate(disparities_px):
         progress((index + 2) / (len(planes) + 2))
@@ -38,40 +40,39 @@ def sweep_denoise(
         shifts = disparity * views.offsets
         blur = float(np.mean(shifts % 1 * (1 - shifts % 1)))
         merged_noise = MergedNoise(noise.scaled(1 / views.count), _border_excess(views, shifts), blur)
-        _interleave(denoise(scratch[0], merged_noise, room), planes[index])
+        _interleave(denoise(scratch[0], merged_noise, network, room), planes[index])
     return sharp, planes, noise
 
 
 def _all_in_focus(
-    views: Views, found: DisparityMap, noise: NoiseModel | None, merged: Image, result: Image, room: Image
+    views: Views,
+    found: DisparityMap,
+    noise: NoiseModel | None,
+    network: Network,
+    merged: Image,
+    result: Image,
+    room: Image,
 ) -> NoiseModel:
     """Fill `result`, with `merged` as working space. Both are (1, channel, H, W). `room` is for `denoise`."""
     disparity, visible = steadied(views, found), find_visible(views, found)
     excess = (views.count / visible.sum(axis=0)).astype(np.float32)
-    gather(views, [disparity], merged, visible=visible)
+    if views.binning == 1:
+        merge_sharply(views, disparity, visible, merged[0])
+    else:
+        gather(views, [disparity], merged, visible=visible)
     visible[:] = False
     visible[views.central] = True
     gather(views, [disparity], result, visible=visible)
     noise = noise or _noise_between(result[0], merged[0], views.count)
-    image = denoise(merged[0], MergedNoise(noise.scaled(1 / views.count), excess), room, thorough=True)
-    if views.binning == 1:
-        image = _undo_rounding(image, views, found)
+    image = denoise(
+        merged[0], MergedNoise(noise.scaled(1 / views.count), excess), network, room, thorough=True
+    )
     if np.abs(views.offsets[views.central]).max() * np.abs(found.disparity_px).max() < _ALIGNED_PX:
         # Wrong depths, reflections and blur all show as a difference that noise cannot explain.
         keep_clear_detail(result[0], image, noise, np.ones((1, 1), np.float32), _MISMATCH_THRESHOLD)
     else:
         result[0] = image
     return noise
-
-
-def _undo_rounding(image: Image, views: Views, found: DisparityMap) -> Image:
-    """Sharpen by as much as rounding the shifts to whole pixels has blurred."""
-    shifts = found.disparity_px[::4, ::4, None, None] * views.offsets.astype(np.float32)
-    variances = np.square(shifts - np.round(shifts)).mean(axis=2)
-    weights = found.confidence[::4, ::4] + 1e-3
-    for axis, variance in enumerate(np.average(variances, axis=(0, 1), weights=weights), 1):
-        image = convolve1d(image, [-variance / 2, 1 + variance, -variance / 2], axis)
-    return np.maximum(image, 0)
 
 
 def _noise_between(central: Image, merged: Image, count: int) -> NoiseModel:

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from scotopic.config.errors import InputError
 from scotopic.config.integral.pipeline import MethodSettings
 from scotopic.pipelines.integral.disparity import estimate_disparity
 from scotopic.pipelines.integral.hot_pixels import hot_pixels_hidden
+from scotopic.pipelines.integral.network import WEIGHTS, features, load_network, predict_noise, read_weights
+from scotopic.pipelines.integral.resample import merge_sharply
 from scotopic.pipelines.integral.scan import Scan
 from scotopic.pipelines.integral.views import Views
 from scotopic.pipelines.metrics import best_gain, psnr_db, ssim
@@ -39,9 +42,59 @@ def test_each_object_is_found_and_is_sharpest_at_its_own_depth(method):
     for index, depth_mm in enumerate(DEPTHS_MM):
         inside = ndimage.binary_erosion(field.truth["labels"].data == index + 1, iterations=3)
         assert detail[:, inside].mean(axis=1).argmax() == index
-        assert np.median(outputs["depth_mm"].data[inside]) == pytest.approx(depth_mm, rel=0.02)
+        assert np.nanmedian(outputs["depth_mm"].data[inside]) == pytest.approx(depth_mm, rel=0.02)
         assert np.median(outputs["confidence"].data[inside]) > 0.5
     assert np.median(outputs["confidence"].data[:10]) < 0.05
+
+
+@pytest.mark.parametrize("peak_electrons", [20.0, 500.0])
+def test_only_measured_surfaces_have_a_depth(peak_electrons):
+    field = toys(peak_electrons)
+    outputs = Scan(Views.from_array(field.views), field.geometry).reconstruct(MethodSettings(method="vcr"))
+    has_depth, objects = np.isfinite(outputs["depth_mm"].data), field.truth["labels"].data > 0
+    assert has_depth[objects].mean() > 0.95
+    assert has_depth[ndimage.distance_transform_edt(~objects) > 10].mean() < 0.02
+    assert not has_depth[outputs["confidence"].data == 0].any()
+
+
+@pytest.mark.parametrize("side", [2, 3, 5])
+def test_noise_alone_has_no_depth(side):
+    noise = np.random.default_rng(0).normal(size=(side, side, 128, 192)).astype(np.float32)
+    outputs = Scan(Views.from_array(noise), toys(2.0).geometry).reconstruct(MethodSettings(method="vcr"))
+    assert np.isfinite(outputs["depth_mm"].data).mean() < 0.01
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_merging_keeps_fine_detail_at_any_shift(large):
+    def ripples(y, x):
+        return np.cos(1.5 * y) + np.cos(1.2 * x + 1)
+
+    places, views = np.indices((40, 50)), Views(9, (40, 50), large=large)
+    for offset in grid(3, 3):
+        views.add(ripples(*(places + 1.37 * offset[:, None, None])).astype(np.float32), offset)
+    merged = np.empty((1, 40, 50), np.float32)
+    merge_sharply(views, np.full((40, 50), 1.37, np.float32), np.ones((9, 40, 50), bool), merged)
+    np.testing.assert_allclose(merged[0, 6:-6, 6:-8], ripples(*places)[6:-6, 6:-8], atol=0.06)
+    assert np.abs(merged).max() < 2.1
+
+
+def test_torch_and_the_processor_predict_the_same_noise():
+    import torch
+
+    from scotopic.pipelines.integral.network_torch import on_device
+
+    networks = load_network("cpu"), on_device(read_weights(), torch.device("cpu"))
+    for shape in ((37, 90), (16, 16), (48, 96)):
+        noisy = np.random.default_rng(0).normal(2, 1, (1, *shape, 3)).astype(np.float32)
+        inputs = features(noisy, np.ones(1), np.zeros(1))[0]
+        ours, torchs = (predict_noise(network, inputs, 4) for network in networks)
+        np.testing.assert_allclose(ours, torchs, atol=5e-3)
+        assert np.std(noisy[0] - ours) < 0.2
+
+
+def test_a_missing_gpu_is_named():
+    with pytest.raises(InputError, match="cuda:99"):
+        Scan(Views.from_array(np.ones((1, 2, 20, 20)))).reconstruct(MethodSettings(device="cuda:99"))
 
 
 def test_planes_go_to_the_main_surfaces_when_none_are_asked_for():
@@ -58,6 +111,15 @@ def test_planes_go_to_the_main_surfaces_when_none_are_asked_for():
 def test_any_grid_finds_a_disparity_of_either_sign(rows, columns, disparity):
     found = estimate_disparity(flat_scene(grid(rows, columns), disparity))
     assert np.mean(np.abs(found.disparity_px - disparity)[8:-8, 16:-16] < 0.1) > 0.95
+    assert found.confidence[8:-8, 16:-16].min() > 0
+
+
+@pytest.mark.parametrize("side", [2, 4])
+def test_an_even_grid_finds_objects_before_a_dark_ground(side):
+    field = toys(500.0, rows=side, columns=side)
+    truth = field.truth["disparity_px"].data
+    errors = np.abs(estimate_disparity(Views.from_array(field.views)).disparity_px - truth)
+    assert np.mean(errors[truth > 0] < 0.5) > 0.95
 
 
 def test_misplaced_views_are_found_where_they_really_were():
@@ -119,7 +181,6 @@ def test_hot_pixels_are_hidden_only_for_a_while():
 def test_training_writes_weights_like_the_shipped_ones(tmp_path):
     from safetensors.numpy import load_file
 
-    from scotopic.pipelines.integral.network import WEIGHTS
     from scotopic.pipelines.integral.training.denoiser import train
 
     train(tmp_path / "new.safetensors", steps=2)

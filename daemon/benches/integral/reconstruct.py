@@ -40,6 +40,9 @@ def reconstruct(
         bool | None, Option(help="Draw Poisson photons as the paper does, not their expected value.")
     ] = None,
     seed: Annotated[int | None, Option(help="Of those draws.")] = None,
+    device: Annotated[
+        str | None, Option(help="For the denoiser: auto (the default), cpu, cuda or mps.")
+    ] = None,
     grid: Annotated[str | None, Option(metavar="ROWSxCOLUMNS", help="The grid of a folder or stack.")] = None,
     order: Annotated[
         str | None,
@@ -69,6 +72,7 @@ def reconstruct(
         "shared_colour_map": shared_colour_map,
         "sampled": sampled,
         "seed": seed,
+        "device": device,
     }
     lens = {"pitch_mm": pitch_mm, "focal_length_mm": focal_length_mm, "sensor_width_mm": sensor_width_mm}
     options = ViewOptions(grid, order, serpentine, match, linear, variable)
