@@ -1,8 +1,9 @@
 """`sweep-denoise` against shift-and-add with twice the light, and against PEII with the same light.
 
 Scores are of the all-in-focus image over the whole frame. The baseline is given the true depths, and the best
-of its interpolations and Gaussian blurs. PEII gets our depths and its best gain. Seeds from 100 up were kept
-apart from tuning. The public light fields need SCOTOPIC_DATA.
+of its interpolations and Gaussian blurs. PEII gets our depths and its best gain, both without its draws and,
+as in the paper, with them. The collages' photographs were kept apart from training and tuning, as were the
+simulator's seeds from 100 up. The public light fields need SCOTOPIC_DATA.
 """
 
 import argparse
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from collages import collage
 from scipy.ndimage import distance_transform_edt, gaussian_filter, map_coordinates
 
 from scotopic.config.integral.pipeline import MethodSettings
@@ -33,7 +35,23 @@ SCENES = {
     "wall, board": {"lit_background": True, "slanted_surface": True},
     "wall, grille": {"lit_background": True, "grille": True},
 }
-BASELINE, PEII, OURS = "shift-and-add, true depths, best blur", "PEII", "sweep-denoise"
+COLLAGES = (
+    ("astronaut", "coffee", "brick", "chelsea"),
+    ("coffee", "page", "chelsea", "astronaut"),
+    ("chelsea", "gravel", "motorcycle"),
+    ("motorcycle", "chelsea", "page", "coffee"),
+    ("brick", "astronaut", "coffee", "hubble_deep_field"),
+    ("gravel", "motorcycle", "astronaut"),
+    ("hubble_deep_field", "coffee", "astronaut", "brick"),
+)
+"""The background first."""
+BASELINE, OURS = "shift-and-add, true depths, best blur", "sweep-denoise"
+PEII, SAMPLED_PEII = "PEII, noise-free", "PEII, sampled"
+METHODS = {
+    SAMPLED_PEII: MethodSettings(method="ppci", sampled=True),
+    PEII: MethodSettings(method="ppci"),
+    OURS: MethodSettings(),
+}
 
 
 @dataclass(frozen=True)
@@ -81,11 +99,12 @@ class Scene:
 
     def methods(self, views: Views) -> dict[str, np.ndarray]:
         scan = Scan(views)
-        ours, peii = (
-            scan.reconstruct(MethodSettings(method=method), [1.0])["all_in_focus"].data
-            for method in ("sweep-denoise", "ppci")
-        )
-        return {PEII: peii * best_gain(peii, self.truth), OURS: ours}
+        images = {
+            name: scan.reconstruct(method, [1.0])["all_in_focus"].data for name, method in METHODS.items()
+        }
+        return images | {
+            name: images[name] * best_gain(images[name], self.truth) for name in (SAMPLED_PEII, PEII)
+        }
 
 
 def simulated(seed: int, name: str) -> Scene:
@@ -109,16 +128,14 @@ def report_targets(scene: Scene) -> dict[str, np.ndarray]:
     dark = scene.photograph(2)
     images = {BASELINE: scene.baseline(scene.photograph(4)), **scene.methods(dark)}
     bar, ours = (psnr_db(images[name], scene.truth) for name in (BASELINE, OURS))
-    peii_ssim, our_ssim = (ssim(images[name], scene.truth) for name in (PEII, OURS))
-    print(
-        f"| {scene.name} | {bar:.2f} | {ours:.2f} | {ours - bar:+.2f} "
-        f"| {peii_ssim:.3f} | {our_ssim:.3f} | {our_ssim / peii_ssim:.2f} |"
-    )
+    *peii_ssims, our_ssim = (ssim(images[name], scene.truth) for name in METHODS)
+    ratios = " | ".join(f"{score:.3f} | {our_ssim / score:.2f}" for score in peii_ssims)
+    print(f"| {scene.name} | {bar:.2f} | {ours:.2f} | {ours - bar:+.2f} | {our_ssim:.3f} | {ratios} |")
     return {"one view": np.moveaxis(dark.values(12), 0, 2), **images, "truth": scene.truth}
 
 
 def light_curve(scene: Scene) -> dict[str, list[float]]:
-    curves: dict[str, list[float]] = {BASELINE: [], PEII: [], OURS: []}
+    curves: dict[str, list[float]] = {name: [] for name in (BASELINE, *METHODS)}
     for peak_e in PEAKS_E:
         views = scene.photograph(peak_e)
         for name, image in {BASELINE: scene.baseline(views), **scene.methods(views)}.items():
@@ -132,38 +149,46 @@ def draw(
     folder: Path, pictures: list[dict[str, np.ndarray]], curves: dict[str, dict[str, list[float]]]
 ) -> None:
     from matplotlib.figure import Figure
-    from PIL import Image
 
-    figure = Figure(figsize=(10.5, 4.6), layout="constrained")
-    titles = ("one view, 2 e", "shift-and-add, 4 e", "PEII, 2 e", "sweep-denoise, 2 e", "truth")
-    for panels, images in zip(figure.subplots(2, 5), pictures, strict=True):
-        for panel, title, image in zip(panels, titles, images.values(), strict=True):
-            panel.imshow(np.clip(image[90:290, 160:360], 0, 1) ** (1 / 2.2))
+    figure = Figure(figsize=(10.5, 2.3 * len(pictures)), layout="constrained")
+    titles = {
+        "one view": "one view, 2 e",
+        BASELINE: "shift-and-add, 4 e",
+        SAMPLED_PEII: "PEII, 2 e",
+        OURS: "sweep-denoise, 2 e",
+        "truth": "truth",
+    }
+    for panels, images in zip(figure.subplots(len(pictures), len(titles)), pictures, strict=True):
+        for panel, (name, title) in zip(panels, titles.items(), strict=True):
+            panel.imshow(np.clip(images[name][90:290, 160:360], 0, 1) ** (1 / 2.2))
             panel.set(title=title, xticks=[], yticks=[])
-    figure.savefig(path := folder / "integral-methods.png", dpi=90)
-    Image.open(path).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+    figure.savefig(folder / "integral-methods.jpg", dpi=100, pil_kwargs={"quality": 85, "subsampling": 0})
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     for panel, (scene, scores) in zip(figure.subplots(1, 2, sharey=True), curves.items(), strict=True):
-        for name, curve in scores.items():
-            panel.semilogx(PEAKS_E, curve, "o-", label=name)
+        for name in (OURS, BASELINE, SAMPLED_PEII):
+            panel.semilogx(PEAKS_E, scores[name], "o-", label=name)
         panel.set(title=scene, xlabel="peak electrons in a view", ylabel="PSNR, dB")
         panel.grid(alpha=0.3)
-    figure.axes[0].legend()
+    figure.legend(handles=figure.axes[0].lines, loc="outside lower center", ncols=3)
     figure.savefig(folder / "integral-light.png", dpi=80)
 
 
 def main(figures: Path | None = None) -> None:
     print("Targets: a margin of 0 dB or more, and twice the SSIM")
-    print("| scene | baseline at 4 e, dB | ours at 2 e, dB | margin | PEII's SSIM | our SSIM | ratio |")
-    scenes = [simulated(100 + index, name) for index, name in enumerate(SCENES)]
-    pictures = [report_targets(scene) for scene in scenes]
+    print(
+        "| scene | baseline at 4 e, dB | ours at 2 e, dB | margin | our SSIM "
+        "| sampled PEII's | ratio | noise-free PEII's | ratio |"
+    )
+    scenes = [Scene(names[0], seed, *collage(names, seed)) for seed, names in enumerate(COLLAGES, 110)]
+    scenes += [simulated(seed, name) for seed, name in enumerate(SCENES, 100)]
+    pictures = {scene.name: report_targets(scene) for scene in scenes}
     if "SCOTOPIC_DATA" in os.environ:
         for folder in sorted((Path(os.environ["SCOTOPIC_DATA"]) / "light-field").iterdir()):
             report_targets(public(folder))
     print(f"\n| PSNR at equal light, dB | {' | '.join(f'{peak:g} e' for peak in PEAKS_E)} |")
-    curves = {scene.name: light_curve(scene) for scene in (scenes[0], scenes[4])}
+    curves = {scene.name: light_curve(scene) for scene in scenes if scene.name in ("toys", "astronaut")}
     if figures:
-        draw(figures, [pictures[0], pictures[4]], curves)
+        draw(figures, [pictures[name] for name in ("toys", "astronaut", "gravel")], curves)
 
 
 if __name__ == "__main__":
