@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -139,7 +139,21 @@ def _in_order(topics: set[str], recording: Recording, selection: Selection) -> l
     def place(topic: str) -> list[list[bool]]:
         return [[not topic.startswith(prefix) for prefix in group] for group in (selection.topics, pipelines)]
 
-    return sorted((topic for topic in recording.topics if topic in topics), key=place)
+    prefixes = {topic[: topic.rfind("/") + 1] for topic in topics if topic.startswith("result/")}
+    finished = [topic for prefix in sorted(prefixes) for topic in _first_result(recording, prefix)]
+    return sorted(
+        (topic for topic in dict.fromkeys([*finished, *recording.topics]) if topic in topics), key=place
+    )
+
+
+def _first_result(recording: Recording, prefix: str) -> list[str]:
+    """The order of a pipeline's topics, if it began with previews, which lack its main outputs."""
+    own = (entry for entry in recording.entries() if entry.topic.startswith(prefix))
+    if all(entry.final for entry in islice(own, 1)):
+        return []
+    for _, entries in groupby((entry for entry in own if entry.final), lambda entry: entry.cycle):
+        return [entry.topic for entry in entries]
+    return []
 
 
 def _start(recording: Recording) -> Meta | None:

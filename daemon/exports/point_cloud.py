@@ -52,16 +52,18 @@ def _positions(depth: Output, surface: NDArray[np.bool_]) -> tuple[list[NDArray[
     *_, rows, columns = np.nonzero(surface)
     height, width = depth.data.shape[-2:]
     right, down, distance = columns - (width - 1) / 2, rows - (height - 1) / 2, depth.data[surface]
-    if field_of_view_deg := depth.meta.get("field_of_view_deg"):
+    field_of_view_deg, focal_length_px = (
+        depth.meta.get(key) for key in ("field_of_view_deg", "focal_length_px")
+    )
+    if field_of_view_deg and focal_length_px:
+        raise InputError("this depth map has a focal length of its own; leave out --field-of-view-deg")
+    if field_of_view_deg:
         # A time of flight is a range along the pixel's ray, not a height above the sensor.
         ahead = width / 2 / math.tan(math.radians(field_of_view_deg / 2))
         scale = distance / np.hypot(np.hypot(right, down), ahead)
-        return [
-            right * scale,
-            down * scale,
-            ahead * scale,
-        ], f"for a field of view of {field_of_view_deg:g} degrees"
-    if focal_length_px := depth.meta.get("focal_length_px"):
+        basis = f"for a field of view of {field_of_view_deg:g} degrees"
+        return [right * scale, down * scale, ahead * scale], basis
+    if focal_length_px:
         scale = distance / focal_length_px
         return [right * scale, down * scale, distance], f"for a focal length of {focal_length_px:g} pixels"
     pitch = _WIDTHS_WITHOUT_GEOMETRY.get(depth.unit, 1.0) / max(height, width)

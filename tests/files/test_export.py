@@ -12,10 +12,12 @@ import typer
 from typer.testing import CliRunner
 
 from scotopic.client.recording import Recording
+from scotopic.client.wire import Message, encode
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Output
 from scotopic.daemon.cli.export import export
 from scotopic.daemon.exports import Series, check_output_path, draw_outputs, write_outputs, write_series
+from scotopic.daemon.recording import RecordingWriter
 from scotopic.pipelines.files import read_array
 
 DEPTH = np.array([[1.0, 2.0, 2.0, 2.0], [np.nan, 1.0, 1.0, 1.0]], np.float32)
@@ -84,6 +86,12 @@ def test_ranges_lie_along_their_rays_or_else_on_a_stated_grid(recording, session
     write_outputs(tmp_path / "a.ply", {"depth_m": Output(DEPTH, "m")})
     assert b"x, y and z in m, but the field of view is unknown" in (tmp_path / "a.ply").read_bytes()
     np.testing.assert_allclose(np.diff(vertices(tmp_path / "a.ply")["xyz"][:4, 0]), 0.125)
+
+
+def test_a_field_of_view_is_refused_for_depths_that_are_not_ranges(tmp_path):
+    depth = Output(DEPTH, "mm", {"focal_length_px": 10, "field_of_view_deg": 30})
+    with pytest.raises(InputError, match="leave out --field-of-view-deg"):
+        write_outputs(tmp_path / "a.ply", {"depth_mm": depth})
 
 
 def test_labels_get_a_colour_and_a_name_each(tmp_path):
@@ -173,6 +181,18 @@ def test_single_pictures_take_the_last_result(session, recording, tmp_path):
     np.testing.assert_array_equal(vertices(tmp_path / "a.ply")["xyz"][:, 2], session.depths[2].ravel()[1:])
     run(recording, "-o", tmp_path / "a.png")
     assert iio.imread(tmp_path / "a.png").shape == (4, 6, 3)
+
+
+def test_previews_do_not_decide_which_output_comes_first(tmp_path):
+    outputs = {"image": np.ones((4, 6)), "progress": np.ones((2, 2))}
+    writer = RecordingWriter(tmp_path / "a.mcap", file_limit_bytes=1e9, reserve_bytes=0)
+    for name, final in [("progress", False), ("image", True), ("progress", True)]:
+        writer.write(encode(Message(f"result/a/{name}", {"cycle": 0, "final": final}, outputs[name])))
+    writer.close()
+    run(tmp_path / "a.mcap", "-o", tmp_path / "a.png")
+    run(tmp_path / "a.mcap", "-o", tmp_path / "a.npz")
+    assert iio.imread(tmp_path / "a.png").shape == (4, 6)
+    assert np.load(tmp_path / "a.npz").files[0] == "result/a/image"
 
 
 def test_damage_and_a_cut_are_reported_and_the_rest_is_exported(session, recording, tmp_path):
