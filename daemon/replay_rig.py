@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,8 @@ def replay_rig(
             pinned = tuple(full_key(document, key) for key in changes)
             if pipelines_from:
                 document["pipelines"] = load_rig(pipelines_from).to_document()["pipelines"]
-                rig, pinned = parse_rig(with_changes(document, changes)), ("pipelines",)
+                # A default scene in place of the recorded one would make its calibrations misfit.
+                rig, pinned = replace(parse_rig(with_changes(document, changes)), scene=None), ("pipelines",)
             for settings in rig.pipelines.values():
                 settings.check_rig(rig)
             yield rig, pinned

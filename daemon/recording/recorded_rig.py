@@ -48,6 +48,10 @@ class RecordedRig:
         document = with_changes(recorded.to_document(), json.loads(json.dumps(local, default=str)))
         return replace(parse_rig(with_changes(document, self._changes)), scene=None)
 
+    def document_at(self, header: Meta) -> Meta:
+        """The same with its scene and its recorded paths: for comparing, never for running."""
+        return with_changes(header["rig"], self._changes)
+
     def _localised(self, key: str, value: Any, is_data_file: bool = False) -> Any:
         if isinstance(value, dict):
             return {name: self._localised(key, item) for name, item in value.items()}

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from scotopic.client.recording import Recording
 from scotopic.client.recording_format import RAW_PREFIX, Entry
-from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE, SESSION_END, SESSION_START
+from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE, SESSION_END, SESSION_START, message_output
 from scotopic.client.wire import Message
 from scotopic.config.errors import InputError
-from scotopic.config.frames import Meta, Result
+from scotopic.config.frames import CALIBRATION_PREFIX, Meta, Output, Result
 from scotopic.config.plugins import load_plugin
+from scotopic.daemon.calibration.conditions import describe_bench, misfit
 from scotopic.daemon.pipeline_feeder import PipelineFeeder
 from scotopic.daemon.recording import RecordedRig
 
@@ -31,8 +32,9 @@ class CycleResult(NamedTuple):
 class OfflinePipeline:
     def __init__(self, recording: Recording, rig: RecordedRig, name: str) -> None:
         self._recording, self._rig, self._name = recording, rig, name
-        self._feeder = self._started(recording.start)
         self._notices: list[str] = []
+        self._calibrations = _calibrations(recording)
+        self._feeder = self._started(recording.start)
 
     @cached_property
     def history_cycles(self) -> int | None:
@@ -72,7 +74,8 @@ class OfflinePipeline:
         for message in chain(self._recording.select(is_needed), [Message(SESSION_END, {})]):
             if message.topic.startswith(RAW_PREFIX) and message.header["cycle"] >= stop:
                 return
-            is_due, block, leftovers = feeder.take(message)
+            is_change = message.topic == SESSION_CHANGE
+            is_due, block, leftovers = feeder.take(self._judged(message) if is_change else message)
             for result in leftovers:
                 if feeder.envelope["cycle"] >= cycles.start:
                     yield CycleResult(result, self._envelope(), is_leftover=True)
@@ -96,20 +99,40 @@ class OfflinePipeline:
         settings = rig.pipelines[self._name]
         pipeline = load_plugin("pipelines", settings.pipeline)(settings, rig)
         feeder = PipelineFeeder(pipeline, lambda header: self._rig.at(header).pipelines[self._name])
-        feeder.take(Message(SESSION_START, header))
+        feeder.take(self._judged(Message(SESSION_START, header)))
         return feeder
+
+    def _judged(self, message: Message) -> Message:
+        """Which calibrations fit is decided anew, since the user may have changed settings."""
+        bench = describe_bench(self._rig.document_at(message.header), message.header.get("devices", {}))
+        withdrawn = []
+        for name, calibration in self._calibrations.items():
+            if problem := misfit(calibration, bench):
+                withdrawn.append(name)
+                self._notice(f"{name.removeprefix(CALIBRATION_PREFIX)} is not applied: {problem}")
+        return Message(message.topic, {**message.header, "withdrawn": withdrawn})
 
     def _reconstruct(self) -> Result:
         result = self._feeder.pipeline.reconstruct()
-        if result.notice and result.notice not in self._notices and len(self._notices) < _KEPT_NOTICES:
-            self._notices.append(result.notice)
+        self._notice(result.notice)
         return result
+
+    def _notice(self, text: str) -> None:
+        if text and text not in self._notices and len(self._notices) < _KEPT_NOTICES:
+            self._notices.append(text)
 
     def _envelope(self) -> Meta:
         # The folder of the attached files differs from run to run.
         names = {key: value.name for key, value in self._feeder.pipeline.settings if isinstance(value, Path)}
         envelope = self._feeder.envelope
         return envelope | {"settings": envelope["settings"] | names}
+
+
+def _calibrations(recording: Recording) -> dict[str, Output]:
+    """They all come before the first block."""
+    messages = recording.messages(ASSET_PREFIX + CALIBRATION_PREFIX, RAW_PREFIX)
+    assets = takewhile(lambda message: message.topic.startswith(ASSET_PREFIX), messages)
+    return {asset.topic.removeprefix(ASSET_PREFIX): message_output(asset) for asset in assets}
 
 
 def finished_cycles(recording: Recording) -> range:

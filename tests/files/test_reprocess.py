@@ -9,9 +9,12 @@ from scotopic.client.recording import Recording
 from scotopic.client.stream import block_message, output_message
 from scotopic.client.wire import Message, encode
 from scotopic.config.errors import InputError, RigError
+from scotopic.config.frames import Output
 from scotopic.config.overrides import with_changes
+from scotopic.daemon.calibration.conditions import misfit
 from scotopic.daemon.cli.reprocess import reprocess
 from scotopic.daemon.recording import RecordingWriter, recorded_rig
+from scotopic.daemon.replay_rig import replay_rig
 from scotopic.daemon.reprocess import reconstruct_recording
 from scotopic.daemon.reprocess.destinations import plan_destinations
 from scotopic.testing import local_bench
@@ -85,6 +88,35 @@ def test_the_histograms_reach_the_last_frame(lidar, tmp_path):
     (cube,) = Recording(tmp_path / "a.mcap").messages("result/knn/pixel_histograms")
     assert cube.header["stop_frame"] == lidar[2][-1].stop_frame
     assert "depth_m" in reconstruct_recording(source, "knn", {"pixel_histograms_s": 100})
+
+
+def test_a_changed_setting_takes_away_a_calibration_that_depends_on_it(lidar, tmp_path, caplog):
+    zero = Output(np.array(2000.0), "ps", {"conditions": {"pipelines.knn.window_cycles": 2}})
+    plain = lidar[0] / "steady.mcap"
+    messages = [output_message("asset/calibration/zero_range_ps", zero, {})]
+    calibrated = record(
+        tmp_path / "a.mcap", lidar[1], [*messages, *Recording(plain).messages("asset/", "raw/")]
+    )
+
+    def is_applied(settings):
+        depths = (
+            reconstruct_recording(path, "knn", settings)["depth_m"].data for path in (plain, calibrated)
+        )
+        return not np.array_equal(*depths, equal_nan=True)
+
+    assert is_applied({})
+    assert "zero_range_ps" not in caplog.text
+    assert not is_applied({"window_cycles": 3})
+    assert "zero_range_ps is not applied" in caplog.text
+
+
+def test_a_replay_with_other_pipelines_keeps_the_calibrations_of_its_scene(lidar, tmp_path):
+    document, raw = (
+        with_changes(lidar[1], {"scene.seed": 7}),
+        next(Recording(lidar[0] / "steady.mcap").messages("raw/")),
+    )
+    with replay_rig(record(tmp_path / "a.mcap", document, [raw]), "sim-lidar", {}) as (rig, _):
+        assert not misfit(Output(np.zeros(1), "", {"conditions": {"scene.seed": 7}}), rig.to_document())
 
 
 def test_dask_gives_the_same_results_as_one_process(lidar, tmp_path):
