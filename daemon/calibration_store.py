@@ -34,7 +34,7 @@ class CalibrationStore:
         draft = path.with_suffix(".part")
         with draft.open("wb") as file:
             np.savez(file, data=result.data, header=np.frombuffer(encode_header(header), np.uint8))
-        sync_file(draft)
+            sync_file(file)
         draft.replace(path)
         sync_folder(self.folder)
         return path

@@ -1,15 +1,25 @@
 """Makes files outlast a power failure."""
 
+import errno
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 
-def sync_file(path: Path) -> None:
-    """Through a handle of its own, so that a writer is not held up meanwhile."""
-    with path.open("r+b") as file:
+def sync_file(file: BinaryIO) -> None:
+    """Some shared folders have no way to sync, which is no reason to stop writing to them."""
+    file.flush()
+    try:
         os.fsync(file.fileno())
+        if sys.platform == "darwin":
+            import fcntl
+
+            fcntl.fcntl(file.fileno(), fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's own cache.
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY):
+            raise
 
 
 def sync_folder(folder: Path) -> None:

@@ -4,7 +4,7 @@ import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import lz4.frame
 
@@ -57,12 +57,13 @@ class PartWriter:
         self.size_bytes = self._mcap.file.tell()
         self._pending, self.pending_since_s = [], None
 
-    def finish(self, following: Literal["part", "end"]) -> None:
+    def finish(self, following: Literal["part", "end"]) -> BinaryIO:
+        """The file is left for the caller to close."""
         self.flush()
         self._write_catalogue(following)
         self._mcap.write_summary()
-        self.size_bytes = self._mcap.file.tell()
-        self._mcap.file.close()
+        self.flush()
+        return self._mcap.file
 
     def abandon(self) -> None:
         """Let go of a file that cannot be written. It reads as cut short."""

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import BinaryIO
 
 from scotopic.daemon.durable import sync_file, sync_folder
 
@@ -24,11 +25,12 @@ class Syncer:
             self._syncs.popleft().result()
         is_due = time.monotonic() - self._synced_s >= _SYNC_EVERY_S
         if is_due and not self._syncs and self._synced != (path, size_bytes):
-            self.sync(path, size_bytes)
+            self._syncs.append(self._thread.submit(_sync_growing, path))
+            self._synced, self._synced_s = (path, size_bytes), time.monotonic()
 
-    def sync(self, path: Path, size_bytes: int) -> None:
-        self._syncs.append(self._thread.submit(_sync, path))
-        self._synced, self._synced_s = (path, size_bytes), time.monotonic()
+    def sync_and_close(self, file: BinaryIO) -> None:
+        """Once closed, a file could be moved, or locked by a backup program, before its turn came."""
+        self._syncs.append(self._thread.submit(_sync_and_close, file))
 
     def wait(self) -> None:
         self._thread.shutdown()
@@ -36,9 +38,16 @@ class Syncer:
             self._syncs.popleft().result()
 
 
-def _sync(path: Path) -> None:
+def _sync_growing(path: Path) -> None:
+    """Through a handle of its own, so that the writer is not held up meanwhile."""
     try:
-        sync_file(path)
-    except FileNotFoundError:
-        return  # Moving a file while it is recorded does it no harm.
-    sync_folder(path.parent)
+        file = path.open("r+b")
+    except (FileNotFoundError, PermissionError):
+        return  # Moving or protecting a file while it is recorded does it no harm.
+    _sync_and_close(file)
+
+
+def _sync_and_close(file: BinaryIO) -> None:
+    with file:
+        sync_file(file)
+    sync_folder(Path(file.name).parent)

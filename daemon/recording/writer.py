@@ -110,8 +110,7 @@ class RecordingWriter:
         """Finish the file, and wait until it is on the disk. A failed or closed one is left as it is."""
         if self._part is not None:
             with self._writing():
-                self._part.finish("end")
-                self._syncer.sync(self._paths[-1], self._part.size_bytes)
+                self._syncer.sync_and_close(self._part.finish("end"))
                 self._syncer.wait()
             self._release_part()
 
@@ -170,11 +169,10 @@ class RecordingWriter:
         self._paths.append(part_path(self._paths[0], len(self._paths) + 1))
         following = PartWriter(self._paths[-1], self._id, len(self._paths))
         try:
-            finished.finish("part")
+            self._syncer.sync_and_close(finished.finish("part"))
         except OSError:
             following.abandon()
             raise
-        self._syncer.sync(self._paths[-2], finished.size_bytes)
         self._release_part()
         self._part = following
         for message in self._standing.values():

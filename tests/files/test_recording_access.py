@@ -1,7 +1,10 @@
 """What is read from the disk, and what is made to stay on it."""
 
+import errno
 import os
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -115,6 +118,32 @@ def test_every_file_of_a_recording_is_synced_whole(session, synced, tmp_path):
     paths = session.write(tmp_path / "a.mcap", file_limit_bytes=3000).status()["files"]
     assert len(paths) > 1
     assert all(synced[stat.st_ino] == stat.st_size for stat in (Path(path).stat() for path in paths))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be moved there")
+def test_a_file_that_is_moved_while_it_is_recorded_is_synced(session, synced, tmp_path):
+    writer = session.write(tmp_path / "a.mcap", close=False)
+    moved = (tmp_path / "a.mcap").rename(tmp_path / "b.mcap")
+    writer.close()
+    assert synced[moved.stat().st_ino] == moved.stat().st_size
+
+
+def test_a_file_system_that_cannot_sync_still_takes_recordings(session, tmp_path, monkeypatch):
+    def refuse(_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", refuse)
+    session.write(tmp_path / "a.mcap")
+    assert not Recording(tmp_path / "a.mcap").cut_short
+
+
+def test_macos_is_asked_to_empty_the_cache_of_the_drive(session, tmp_path, monkeypatch):
+    calls = []
+    fcntl = SimpleNamespace(F_FULLFSYNC=51, fcntl=lambda _, command: calls.append(command))
+    monkeypatch.setitem(sys.modules, "fcntl", fcntl)
+    monkeypatch.setattr("scotopic.daemon.durable.sys", SimpleNamespace(platform="darwin"))
+    session.write(tmp_path / "a.mcap")
+    assert fcntl.F_FULLFSYNC in calls
 
 
 def test_a_failed_sync_is_a_failed_recording(session, tmp_path, monkeypatch):
