@@ -22,6 +22,7 @@ from scotopic.pipelines.lidar.time_cells import in_cells
 
 # The belief that a surface needs in each round. In the end, a false one is worse than a ragged outline.
 _LEAST_BELIEFS = (0.5, 0.5, 0.5, 0.65)
+_FAINT_PHOTONS, _LEAST_FAINT_BELIEF = 0.5, 0.95
 # Some mistimed events leak into other codes, so an echo must be this far above their mean level.
 _MISTIMED_MARGIN = 3.0
 
@@ -68,7 +69,7 @@ def pooled_likelihood(
                 choice = _without(choice._replace(belief=choice.belief / (1 + doubt)), doubt >= 1)
             if turn + 1 < rounds:
                 found = propose_from_neighbours(choice, sigma, slots, is_pooled=turn > 0)
-        choice = _without(choice, barely_covered(choice, sigma))
+        choice = _without(choice, barely_covered(choice, sigma) | _is_guess(choice))
         if not layer:
             choice = with_echoes(choice, certain, sigma)
         if armed_pulses is not None:
@@ -104,6 +105,11 @@ def _choose(
     every = np.array([(c.positions, c.proposed_photons, c.late, c.late_variance) for c in (*earlier, choice)])
     likely, most = halo_photons(every[:, 0], every[:, 1], every[:, 2], every[:, 3], pulse)
     return choice._replace(halo_photons=likely[-1], most_halo_photons=most[-1])
+
+
+def _is_guess(choice: Choice) -> Flags:
+    """Well under a photon a pixel, an empty pixel says little against a surface, which then fills gaps."""
+    return (choice.proposed_photons < _FAINT_PHOTONS) & (choice.belief < _LEAST_FAINT_BELIEF)
 
 
 def _without(choice: Choice, dropped: Flags) -> Choice:

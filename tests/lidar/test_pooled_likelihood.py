@@ -42,6 +42,15 @@ def test_halos_and_faint_shadows_make_no_surface(signal, backscatter, start_m, s
     assert score.missed < 0.2
 
 
+def test_a_surface_of_a_third_of_a_photon_does_not_fill_its_gaps():
+    invented = []
+    for seed in range(20, 28):
+        cube = make_cube((32, 32), 260, signal_photons=0.3, backscatter_photons=0, seed=seed, start_m=13.0)
+        found = reconstruct(from_cube(cube.counts), PULSE)
+        invented.append(score_depth(found.position_bins[0], cube.depth_bins, 3).invented)
+    assert 0 < np.mean(invented) < 0.04
+
+
 @pytest.mark.parametrize("photons", [1, 100, 1e6])
 def test_the_front_of_the_backscatter_is_no_surface(photons):
     bins = np.arange(300)
