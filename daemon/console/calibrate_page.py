@@ -118,7 +118,8 @@ class _CalibratePage:
             fields[name].show(value, value)
             return ""
 
-        def measure() -> None:
+        async def measure() -> None:
+            """A coroutine, so that it waits its turn behind a change that arrived just before the click."""
             with showing_refusals():
                 self._console.start_calibration(procedure.name, self._parameters, arm=bool(consent.value))
                 self._show_detail()
