@@ -1,7 +1,12 @@
 """CPU time of the live pipeline against its targets, and of every method on small and large inputs."""
 
+import os
 import time
 import tracemalloc
+
+from scotopic.daemon.threads import thread_limits
+
+os.environ.update(thread_limits(1))
 
 import numpy as np
 

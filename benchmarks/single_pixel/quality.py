@@ -108,7 +108,7 @@ def draw_pictures(groups, path: Path) -> None:
     photographs, glyphs, letters = groups.values()
     turbid, clear = Trial(), Trial(blur_px=0.0, snr_db=25.0)
     cases = [(turbid, glyphs[0]), (turbid, letters[1]), (turbid, photographs[0]), (clear, photographs[3])]
-    cases += [(clear, photographs[0]), (clear, letters[4])]
+    cases += [(clear, letters[4]), (clear, glyphs[1])]
     figure = Figure(figsize=(9, 6.6), layout="constrained")
     grid = figure.subplots(4, len(cases), subplot_kw={"xticks": [], "yticks": []})
     for column, (trial, scene) in zip(grid.T, cases, strict=True):

@@ -1,12 +1,14 @@
-"""Frame rates from readings to outputs, and memory at 128x128.
+"""Frame rates from readings to outputs on one thread, and memory at 128x128."""
 
-Times are of processor use, so run it with one thread (OMP_NUM_THREADS=1).
-"""
-
+import os
 import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
+
+from scotopic.daemon.threads import thread_limits
+
+os.environ.update(thread_limits(1))
 
 import numpy as np
 import psutil

@@ -18,7 +18,7 @@ def train(
         Argument(help="The network. The last is the integral bench's, and takes only --steps."),
     ] = "cs-srcnn",
     images: Annotated[
-        Path | None, Option(help="A folder of your own scenes, in place of MNIST digits or procedural ones.")
+        Path | None, Option(help="A folder of your own scenes, in place of MNIST digits or generated ones.")
     ] = None,
     patterns: Annotated[
         str,

@@ -147,8 +147,8 @@ def rows() -> Iterator[Row]:
             "spyrit DC-Net",
             theirs.seconds,
             target=2,
-            # Every filter runs on cells of 2 x 2 pixels.
-            job=Job(operations=2 * filters * SIZE**2 / 4),
+            # Filters run on cells of 2 x 2 pixels, and Winograd's method needs a quarter of its products.
+            job=Job(operations=2 * filters * SIZE**2 / 4 / 4),
             note=f"ours {our_db:.2f} dB, trained for {weights.recipe['steps']:,} steps on many pattern sets; "
             f"DC-Net {their_db:.2f} dB, trained for {their_training} on these {PAIRS} Hadamard pairs.",
             problem="" if our_db >= their_db else "a lower PSNR",
