@@ -6,7 +6,7 @@ import os
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Annotated, ClassVar, Final
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 
 from scotopic.config.errors import RigError
 
@@ -27,6 +27,8 @@ def _beside_rig_file(path: Path, info: ValidationInfo) -> Path:
 
 RigPath = Annotated[Path, AfterValidator(_beside_rig_file)]
 """A path that is taken relative to the rig file, with either kind of slash."""
+
+TorchDevice = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$")]
 
 
 class Settings(BaseModel):

@@ -4,7 +4,7 @@ from typing import Annotated, Final, Literal
 
 from pydantic import BeforeValidator, Field
 
-from scotopic.config.settings import LIVE, PipelineSettings, Settings
+from scotopic.config.settings import LIVE, PipelineSettings, Settings, TorchDevice
 
 Method = Literal["sweep-denoise", "vcr", "mle", "map", "ppci"]
 MAX_PLANES: Final = 256
@@ -35,7 +35,7 @@ class MethodSettings(Settings):
     """Draw Poisson photons as the paper does. Otherwise use their expected value, which adds no noise."""
     seed: Annotated[int, LIVE] = Field(0, ge=0, le=2**32 - 1)
     """Seed of the draws when `sampled` is on."""
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$")
+    device: TorchDevice = "auto"
     """Where the denoiser runs: `auto`, which takes a GPU if there is one, `cpu`, `cuda[:N]` or `mps`."""
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from scotopic.config.settings import LIVE, PipelineSettings, RigPath
+from scotopic.config.settings import LIVE, PipelineSettings, RigPath, TorchDevice
 
 Method = Literal["unrolled", "tv", "srcnn", "cs-srcnn"]
 TvNorm = Literal["isotropic", "anisotropic"]
@@ -25,5 +25,5 @@ class SinglePixelPipelineSettings(PipelineSettings):
     """Multiplies the weight that `tv` sets from the estimated noise. Higher is smoother."""
     weights: RigPath | None = None
     """A file from `scotopic train`, in place of the shipped weights of its method."""
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d{1,2})?)$")
+    device: TorchDevice = "auto"
     """Where networks run: `auto` takes a GPU if there is one, or name `cpu`, `cuda`, `cuda:N` or `mps`."""
