@@ -1,4 +1,4 @@
-"""The scenes that the single-pixel benchmarks score. No network was trained on any, or on any font."""
+"""The scenes that the single-pixel benchmarks score. Their networks saw none of them, and no font."""
 
 import os
 from pathlib import Path

@@ -16,7 +16,7 @@ TILE_PX = 320
 
 def photographs() -> list[Image]:
     """Linear (H, W, 3), each at three sizes. All are freely licensed, and none scores the method."""
-    china, portrait, _, _, flower, *others = training_photographs()
+    china, portrait, flower, *others = training_photographs()
     # The most varied come more than once.
     pictures = [*[china] * 3, *[portrait, flower] * 2, *others, data.retina()[300:1100, 100:900]]
     pictures += [color.gray2rgb(grey) for grey in (data.camera(), data.camera(), data.grass())]

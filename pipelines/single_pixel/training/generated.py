@@ -99,7 +99,8 @@ def _collage(rng: Generator, size: int) -> Floats:
 
 
 def _crop(rng: Generator, size: int) -> Floats:
-    photographs = training_photographs()
+    every = training_photographs()
+    photographs = (every.china, every.portrait, *every)  # The two most varied come twice.
     colour = photographs[rng.integers(len(photographs))]
     sides = min(colour.shape[:2]) * rng.uniform(0.25, 1) * np.exp(rng.normal(0, 0.15, 2))
     height, width = np.minimum(sides.astype(int), colour.shape[:2])
