@@ -10,6 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from scotopic.daemon.threads import thread_limits
+
 BENCHMARKS = Path(__file__).resolve().parents[1]
 sys.path[0] = str(BENCHMARKS)
 
@@ -31,7 +33,6 @@ GROUPS = (
     "ppci",
     "disparity",
 )
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 DEADLINE_S = 1800
 
 
@@ -42,7 +43,7 @@ def measure(python: Path, group: str) -> list[Row]:
         rows.touch()
         variables = {"PYTHONPATH": str(BENCHMARKS)}
         if group not in ALL_CORE_GROUPS:
-            variables |= dict.fromkeys(THREAD_VARIABLES, "1")
+            variables |= thread_limits(1)
         command = [python, "-P", "-m", "peers.group", group.replace("-", "_"), rows]
         ended = subprocess.run(command, env=os.environ | variables, stdout=sys.stderr, timeout=DEADLINE_S)
         failures = [Row(group, problem="failed, as printed above")] if ended.returncode else []
