@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.client.header import encode_header as encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.errors import ScotopicError
 from scotopic.config.frames import PhotonList
 

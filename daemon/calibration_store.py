@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.errors import ScotopicError
 from scotopic.config.frames import Output
 from scotopic.daemon.data_folder import data_folder

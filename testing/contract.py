@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import pytest
 
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.errors import DeviceError
 from scotopic.daemon.driver_factory import make_driver
 from scotopic.drivers import Device, Emitter

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.frames import Meta, Output
 
 Snapshot = Mapping[str, Callable[[], Output | None]]

@@ -10,7 +10,8 @@ from typing import Any
 import zmq
 
 from scotopic.client.connection import ClientKey, PortOffset, new_socket
-from scotopic.client.wire import Message, encode, encode_header
+from scotopic.client.header import encode_header
+from scotopic.client.wire import Message, encode
 from scotopic.config.errors import ScotopicError
 from scotopic.daemon.fault import Fault
 from scotopic.daemon.hosts.host import Host, Json, Launch

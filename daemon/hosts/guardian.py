@@ -11,7 +11,7 @@ from typing import Any, Literal
 import zmq
 
 from scotopic.client.connection import new_socket
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.rig_parser import parse_rig, parse_table
 from scotopic.config.settings import DeviceSettings
 from scotopic.daemon.device_lock import device_lock

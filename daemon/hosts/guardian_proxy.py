@@ -8,7 +8,7 @@ from typing import Any
 import zmq
 
 from scotopic.client.connection import new_socket
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.errors import DeviceError
 from scotopic.config.settings import DeviceSettings
 

@@ -17,7 +17,7 @@ from typing import Any
 import zmq
 
 from scotopic.client.connection import ClientKey, Socket, new_socket
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.daemon.fault import Fault
 from scotopic.daemon.links.network import Network
 

@@ -14,7 +14,7 @@ import zmq
 import zmq.asyncio
 
 from scotopic.client.connection import PortOffset
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.daemon.fault import Fault
 from scotopic.daemon.hosts.lifeline import spawn
 from scotopic.daemon.links.network import Network

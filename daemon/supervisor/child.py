@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.daemon.fault import Fault
 
 Json = dict[str, Any]

@@ -8,7 +8,7 @@ from typing import Any
 import zmq
 
 from scotopic.client.connection import PortOffset
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.errors import ScotopicError
 from scotopic.daemon.data_folder import data_folder
 from scotopic.daemon.fault import Fault

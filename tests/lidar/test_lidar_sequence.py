@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from scotopic.client.wire import encode_header
+from scotopic.client.header import encode_header
 from scotopic.config.errors import DeviceError
 from scotopic.config.frames import PhotonList
 from scotopic.config.lidar.timing import FrameTiming, range_m_per_ps

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from scotopic.client.wire import Message, encode_header
+from scotopic.client.header import encode_header
+from scotopic.client.wire import Message
 from scotopic.config.frames import Output, RawBlock
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
