@@ -17,7 +17,7 @@ def train(
     output: Annotated[Path, Option("--output", "-o", help="The .safetensors file to write.")],
     method: Annotated[
         Literal["cs-srcnn", "srcnn", "unrolled", "integral-denoiser", "lidar-pooling"],
-        Argument(help="The network. Those of the integral and LiDAR benches take only --steps."),
+        Argument(help="The network. Those of the integral and LiDAR benches take --steps and --device."),
     ] = "cs-srcnn",
     images: Annotated[
         Path | None, Option(help="A folder of your own scenes, in place of MNIST digits or generated ones.")
@@ -59,7 +59,7 @@ def train(
             raise InputError(f"{method} trains afresh on its own scenes; leave out --images and --fine-tune")
         training = import_module(f"scotopic.pipelines.{_OWN_SCENES[method]}")
         with replacing(output) as partial, progress_bar(f"Training {method}") as progress:
-            training.train(partial, steps or training.STEPS, progress)
+            training.train(partial, steps or training.STEPS, progress, device)
         return
     if math.isnan(blur_px + snr_db):
         raise InputError("--blur-px and --snr-db cannot be NaN; give numbers")
