@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ CALIBRATION_PREFIX = "calibration/"
 class PhotonList:
     """Mostly empty uint16 frames of up to 65,536 pixels, kept without their zeros."""
 
+    dtype: ClassVar[str] = "uint16"
+    """That of `dense`."""
+
     frame_shape: tuple[int, ...]
     frame_ends: NDArray[np.uint32]
     """For each frame, the number of events up to and including it."""
@@ -30,13 +34,44 @@ class PhotonList:
     def shape(self) -> tuple[int, ...]:
         return (len(self.frame_ends), *self.frame_shape)
 
-    def dense(self) -> NDArray[np.uint16]:
-        frames = np.zeros(self.shape, np.uint16)
-        starts = np.arange(len(frames)) * int(np.prod(self.frame_shape))
+    @property
+    def pixel_count(self) -> int:
+        return math.prod(self.frame_shape)
+
+    def part(self, first: int, stop: int) -> Self:
+        """Those frames, with no copy of their events."""
+        starts = np.insert(self.frame_ends, 0, 0)[first : stop + 1]
+        return type(self)(self.frame_shape, starts[1:] - starts[0], self.events[starts[0] : starts[-1]])
+
+    def dense(self) -> NDArray[Any]:
+        frames = np.zeros(self.shape, self.dtype)
+        frames.reshape(-1)[self._positions()] = self.events.astype(np.uint16)
+        return frames
+
+    def _positions(self) -> NDArray[np.int64]:
+        """Each event's pixel, counted through all the frames."""
+        starts = np.arange(len(self.frame_ends), dtype=np.int64) * self.pixel_count
         positions = np.repeat(starts, np.diff(self.frame_ends, prepend=0))
         positions += self.events >> 16
-        frames.reshape(-1)[positions] = self.events.astype(np.uint16)
-        return frames
+        return positions
+
+
+@dataclass(frozen=True)
+class PhotonLines(PhotonList):
+    """Lines of a scan, with any number of photons in a pixel. `frame_shape` is (columns, codes)."""
+
+    dtype = "uint32"
+
+    @property
+    def pixel_count(self) -> int:
+        return self.frame_shape[0]
+
+    def dense(self) -> NDArray[Any]:
+        """Counts as (line, column, code)."""
+        counts = np.zeros(self.shape, self.dtype)
+        cells = self._positions() * self.frame_shape[1] + (self.events & 0xFFFF)
+        np.add.at(counts.reshape(-1), cells, np.uint32(1))
+        return counts
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ def new_code_counts(pixel_count: int, code_count: int) -> CodeCounts:
 
 
 def count_codes(frames: NDArray[Any] | PhotonList, counts: CodeCounts) -> None:
-    """Add uint16 frames, on axis 0, to `counts`."""
-    if np.prod(frames.shape[1:]) != len(counts):
+    """Add uint16 frames, on axis 0, to `counts`. Lines of a scan are all added to the same pixels."""
+    if (frames.pixel_count if isinstance(frames, PhotonList) else np.prod(frames.shape[1:])) != len(counts):
         raise ValueError(f"frames of {frames.shape[1:]} do not have {len(counts)} pixels")
     if isinstance(frames, PhotonList):
         _count_events(_read_only(frames.events, np.uint32), counts)
