@@ -52,5 +52,6 @@ class ConsumerHost(Host):
         if (reader := self.reader) and reader.backlog:
             delivery = reader.backlog.popleft()
             self.consume(delivery)
-            if self.reader is reader:
-                reader.finish(delivery)
+            reader.finish(delivery)
+        if self.reader:
+            self.reader.report_progress()

@@ -109,6 +109,8 @@ class RecorderHost(ConsumerHost):
                 if self._started:
                     self._writer.write(delivery.parts)
                 self._results.finish(delivery)
+        if self._results:
+            self._results.report_progress()
 
     def _leave_results(self) -> None:
         if self._results:

@@ -6,6 +6,7 @@ reader, and drops a message itself, with a count, where ZeroMQ would drop it sil
 
 import json
 import struct
+import time
 from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ from scotopic.daemon.links.network import Network
 
 _STAMP = struct.Struct("<d")
 _JOIN_S = 10.0
+_REPORT_EVERY_S = 0.002
 
 
 def _size_bytes(parts: Sequence[Any]) -> int:
@@ -140,7 +142,8 @@ class FeedReader:
         self, address: str, token: str, key: ClientKey | None = None, *, wants_bulk: bool = True
     ) -> None:
         self.backlog: deque[Delivery] = deque()
-        self._finished_bytes = 0
+        self._finished_bytes = self._reported_bytes = 0
+        self._report_due_s = 0.0
         self.socket = new_socket(zmq.DEALER, key)
         self.socket.rcvhwm = self.socket.sndhwm = 0
         # A new connection would hide whatever was lost with the old one.
@@ -165,7 +168,15 @@ class FeedReader:
 
     def finish(self, delivery: Delivery) -> None:
         self._finished_bytes += _size_bytes(delivery.parts)
-        self._report({"finished_bytes": self._finished_bytes})
+
+    def report_progress(self) -> None:
+        """Call often. A report wakes the sender, so a flood of blocks shares one."""
+        if self._finished_bytes > self._reported_bytes and time.monotonic() >= self._report_due_s:
+            self._reported_bytes, self._report_due_s = (
+                self._finished_bytes,
+                time.monotonic() + _REPORT_EVERY_S,
+            )
+            self._report({"finished_bytes": self._finished_bytes})
 
     def _report(self, report: dict[str, Any]) -> None:
         if self.socket.poll(0, zmq.POLLOUT):

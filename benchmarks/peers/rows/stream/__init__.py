@@ -1,9 +1,9 @@
 """Source, worker, subscriber: SPAD frames go in as fast as they are taken, and histograms come out.
 
-Every contender reads frames that were stored beforehand, counts them with our kernel, and hands over all
-pixels' histograms after each cycle. The clock runs from the first of those results to the last. Ours come
-from a recording as the recorder writes it: checksummed, and not compressed, since these frames hardly shrink.
-LiberTEM-live's come compressed, as its detectors send them, and have no checksum.
+Every contender starts from the same frames, counts them with our kernel, and hands over all pixels'
+histograms after each cycle. The clock runs from the first of those results to the last. Ours come as plain
+frames from a camera's driver, and are packed on the clock. LiberTEM-live's are compressed beforehand, as its
+detectors would send them.
 """
 
 import tempfile
@@ -20,7 +20,7 @@ from peers.scenes import spad_blocks
 DISTINCT_BLOCKS = 20
 
 
-def compare(context, occupancy: float, cycle_blocks: int, target: float | None) -> Row:
+def compare(context, occupancy: float, cycle_blocks: int, target: float) -> Row:
     stream = Stream(spad_blocks(DISTINCT_BLOCKS, occupancy), cycle_blocks)
     with tempfile.TemporaryDirectory() as folder:
         ours = daemon.run(stream, Path(folder))
@@ -46,4 +46,4 @@ def compare(context, occupancy: float, cycle_blocks: int, target: float | None) 
 def rows() -> Iterator[Row]:
     with libertem.live_context() as context:
         yield compare(context, 0.05, cycle_blocks=200, target=2)
-        yield compare(context, 0.6, cycle_blocks=40, target=None)
+        yield compare(context, 0.6, cycle_blocks=40, target=1.3)
