@@ -161,7 +161,5 @@ class RecordedArray:
     def read(self, span: Span) -> NDArray[Any]:
         payload = self.message(span).payload
         if isinstance(payload, PhotonList):
-            before = payload.frame_ends[span.start - 1] if span.start else np.uint32(0)
-            ends = payload.frame_ends[span.start : span.stop]
-            return PhotonList(payload.frame_shape, ends - before, payload.events[before : ends[-1]]).dense()
+            return payload.part(span.start, span.stop).dense()
         return payload[span.start : span.stop] if self.topic.startswith(RAW_PREFIX) else payload[None]

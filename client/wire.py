@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,10 +12,10 @@ from numpy.typing import NDArray
 
 from scotopic.client.header import encode_header
 from scotopic.config.errors import ScotopicError
-from scotopic.config.frames import PhotonList
+from scotopic.config.frames import PhotonLines, PhotonList
 
 WIRE_VERSION = 1
-PHOTON_LIST = "photon-list"
+PHOTON_LIST, PHOTON_LINES = "photon-list", "photon-lines"
 _DTYPES = frozenset(
     {"bool", "float16", "float32", "float64"}
     | {f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
@@ -46,7 +45,8 @@ def encode(message: Message) -> list[Any]:
     header = {**message.header, "version": WIRE_VERSION, "shape": list(message.payload.shape)}
     header.pop("encoding", None)
     if isinstance(message.payload, PhotonList):
-        header |= {"dtype": "uint16", "encoding": PHOTON_LIST}
+        encoding = PHOTON_LINES if isinstance(message.payload, PhotonLines) else PHOTON_LIST
+        header |= {"dtype": message.payload.dtype, "encoding": encoding}
         array = np.concatenate([message.payload.frame_ends, message.payload.events])
     else:
         array = message.payload
@@ -69,23 +69,25 @@ def decode(parts: Sequence[Any]) -> Message:
         shape = tuple(header["shape"])
         if header["dtype"] not in _DTYPES or any(length < 0 for length in shape):
             raise ValueError("bad dtype or shape")
-        if header.get("encoding") == PHOTON_LIST:
-            return Message(bytes(topic).decode(), header, _photon_list(payload, shape))
+        if (encoding := header.get("encoding")) in (PHOTON_LIST, PHOTON_LINES):
+            return Message(bytes(topic).decode(), header, _photon_list(payload, shape, encoding))
         array = np.frombuffer(payload, np.dtype(header["dtype"]).newbyteorder("<")).reshape(shape)
         return Message(bytes(topic).decode(), header, array)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise WireError(f"malformed message: {error}") from error
 
 
-def _photon_list(payload: Any, shape: tuple[int, ...]) -> PhotonList:
+def _photon_list(payload: Any, shape: tuple[int, ...], encoding: str) -> PhotonList:
     words = np.frombuffer(payload, "<u4")
     frame_ends, events = words[: shape[0]], words[shape[0] :]
+    photons = (PhotonLines if encoding == PHOTON_LINES else PhotonList)(shape[1:], frame_ends, events)
     # Compiled kernels index with these numbers unchecked.
     if (
         len(frame_ends) != shape[0]
         or frame_ends.max(initial=0) != len(events)
         or np.any(frame_ends[1:] < frame_ends[:-1])
-        or not int(events.max(initial=0)) >> 16 < math.prod(shape[1:]) <= 1 << 16
+        or not int(events.max(initial=0)) >> 16 < photons.pixel_count <= 1 << 16
+        or (encoding == PHOTON_LINES and (len(shape) != 3 or (events & 0xFFFF).max(initial=0) >= shape[2]))
     ):
         raise ValueError("the photon list does not fit its shape")
-    return PhotonList(shape[1:], frame_ends, events)
+    return photons
