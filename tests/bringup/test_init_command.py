@@ -1,15 +1,19 @@
+import itertools
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from scotopic.config.errors import ScotopicError
 from scotopic.config.rig_file import load_rig
-from scotopic.config.rig_template import rig_template
+from scotopic.config.rig_template import instrument_choices, rig_template
 from scotopic.daemon.cli.init import init
 
+BENCHES = ["lidar", "single-pixel", "integral"]
 
-@pytest.mark.parametrize("bench", ["lidar", "single-pixel", "integral"])
+
+@pytest.mark.parametrize("bench", BENCHES)
 def test_each_template_is_a_rig_for_real_hardware(bench, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     init(bench)
@@ -19,16 +23,33 @@ def test_each_template_is_a_rig_for_real_hardware(bench, tmp_path, monkeypatch):
     assert load_rig(f"{bench}.toml", {"simulated": True}).scene
 
 
-@pytest.mark.parametrize("driver", ["zaber", "esp301"])
-def test_the_other_stages_load_once_uncommented(driver, tmp_path):
-    paragraphs = rig_template("integral").split("\n\n")
-    kept = [
-        re.sub("(?m)^# ", "", one) if f'"{driver}"' in one else one
-        for one in paragraphs
-        if '"grbl"' not in one
-    ]
-    (tmp_path / "rig.toml").write_text("\n\n".join(kept))
-    assert load_rig(tmp_path / "rig.toml").devices["stage"].driver == driver
+@pytest.mark.parametrize("bench", BENCHES)
+def test_every_choice_of_instrument_loads_real_and_simulated(bench, tmp_path):
+    for name, simulated in itertools.product(instrument_choices(bench), (False, True)):
+        path = tmp_path / f"{name}-{simulated}.toml"
+        init(bench, path, [name], simulated)
+        rig = load_rig(path)
+        assert (rig.bench, rig.simulated) == (bench, simulated)
+        assert tomllib.loads(instrument_choices(bench)[name]).get("devices", {}).keys() <= rig.devices.keys()
+
+
+def test_a_choice_replaces_its_own_table_and_keeps_the_other_comments(capsys):
+    text = rig_template("integral", ["zaber"])
+    assert tomllib.loads(text)["devices"]["stage"]["driver"] == "zaber"
+    assert "grbl" not in text
+    assert "# from the stage's data sheet" in text
+    assert text.endswith(rig_template("integral").partition("[sequence]")[2])
+    init("integral", list_only=True)
+    assert re.search(r"(?m)^zaber +Two Zaber axes", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [(["leica"], "choose from .*zaber"), (["zaber", "esp301"], r"both give \[devices.stage")],
+)
+def test_unknown_or_clashing_instruments_are_refused(names, words):
+    with pytest.raises(ScotopicError, match=words):
+        rig_template("integral", names)
 
 
 def test_it_never_overwrites(scotopic, tmp_path):
