@@ -48,6 +48,9 @@ class SinglePixelPipelineSettings(PipelineSettings):
     device: TorchDevice = "auto"
     """Where networks run: `auto` takes a GPU if there is one, or name `cpu`, `cuda`, `cuda:N` or `mps`."""
 
+    def goal_kinds(self, rig: Rig) -> set[str]:
+        return {"right"} if self.method == "unrolled" or own_function(self.method) else set()
+
     def check_rig(self, rig: Rig) -> None:
         super().check_rig(rig)
         if not isinstance(rig.sequence, SinglePixelSequenceSettings):

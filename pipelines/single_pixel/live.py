@@ -98,7 +98,7 @@ class SinglePixelPipeline(Pipeline[SinglePixelPipelineSettings]):
             blocks[-1].first_frame + blocks[-1].frame_count - 1,
             newest.first_frame + newest.frame_count,
             notice="; ".join(filter(None, notices)),
-            meta=meta | {"sweeps": len(blocks)},
+            meta=meta | {"sweeps": len(blocks), "reach_cycles": window or MAX_WINDOW_CYCLES},
         )
 
     def _window_cycles(self) -> int | None:
