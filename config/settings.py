@@ -75,6 +75,12 @@ class PipelineSettings(Settings):
 
     bench: ClassVar[str | None] = None
     """The only bench whose frames the pipeline can read, if there is one."""
+    steered_keys: ClassVar[tuple[str, ...]] = ()
+    """The live settings that `Pipeline.steer` may change, by full key."""
+
+    def goal_kinds(self, rig: Rig) -> set[str]:
+        """What a session can end on: `photons`, `within`, `right` and `adaptive`. See docs/experiments.md."""
+        return set()
 
     def check_rig(self, rig: Rig) -> None:
         if self.bench not in (None, rig.bench):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from scotopic.config.frames import Output, RawBlock, Result
+from scotopic.config.frames import Meta, Output, RawBlock, Result
 from scotopic.config.rig import Rig
 from scotopic.config.settings import PipelineSettings
 
@@ -54,6 +54,10 @@ class Pipeline(ABC, Generic[SettingsT]):
     @abstractmethod
     def reconstruct(self) -> Result:
         """The result that is due, in arrays that the pipeline never writes to again. It changes nothing."""
+
+    def steer(self, result: Result, within_m: float) -> Meta:
+        """Values for the `steered_keys`, which spend the next cycles where `result` is still unsure."""
+        return {}
 
     def skip(self) -> list[Result]:
         """Called in place of `reconstruct` by a worker that is behind: what no later result will carry."""
