@@ -1,4 +1,4 @@
-"""Settings of the DLP LightCrafter 6500, and of the USB-6001 with its photodiode."""
+"""Settings of the DLP LightCrafter 6500, and of NI's cards with a photodiode or a photon counter."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from scotopic.config.ni_daqmx import CardName, NiCardSettings
 from scotopic.config.settings import LIVE
 from scotopic.config.single_pixel.kinds import (
     DigitiserCapabilities,
@@ -17,12 +18,9 @@ from scotopic.config.single_pixel.kinds import (
 DLP6500 = ProjectorCapabilities(
     mirror_columns=1920, mirror_rows=1080, pattern_memory=400, shortest_exposure_us=105, patterns_per_piece=24
 )
-USB_6001 = DigitiserCapabilities(
-    highest_rate_hz=10_000,
-    full_scale=10,
-    step=20 / 2**14,
-    bandwidths_hz={0: 12e6, 10: 1.6e6, 20: 1e6, 30: 260e3, 40: 90e3, 50: 28e3, 60: 9e3, 70: 3e3},
-)
+PDA36A2_BANDWIDTHS_HZ = {0: 12e6, 10: 1.6e6, 20: 1e6, 30: 260e3, 40: 90e3, 50: 28e3, 60: 9e3, 70: 3e3}
+_FASTEST_CARD_HZ = 1e7
+_COARSEST_CARD_BITS = 14
 _LONGEST_TRIGGER_2_US = 20_000
 
 
@@ -63,30 +61,64 @@ class Dlpc900Settings(ProjectorSettings):
         return self
 
 
-class Usb6001Settings(DigitiserSettings):
-    """An NI USB-6001 that reads a Thorlabs PDA36A2 and the projector's marker, both single-ended."""
+class NiDigitiserSettings(NiCardSettings, DigitiserSettings):
+    """The rig is checked against what any card might do, and the driver asks the card when it opens."""
+
+    marker_input: int = Field(1, ge=0, le=255)
+    """The analog input that the projector's marker is wired to: 1 is ai1."""
+    rate_hz: Annotated[float, LIVE] = Field(100_000.0, ge=100, le=_FASTEST_CARD_HZ)
+    """Samples a second on each input. A rate that the card cannot reach is refused with the card's limit."""
+
+
+class NiPhotodiodeSettings(NiDigitiserSettings):
+    """Any NI-DAQmx card that reads an amplified photodiode, such as a Thorlabs PDA36A2, and the marker."""
 
     detector_fields = (*DigitiserSettings.detector_fields, "photodiode_input")
 
-    device_name: str = Field("Dev1", pattern=r"^[A-Za-z0-9_-]{1,64}$")
-    """The name that NI MAX shows."""
-    grpc_address: str | None = Field(None, pattern=r"^[A-Za-z0-9.:\[\]-]{1,253}:[0-9]{1,5}$")
-    """HOST:PORT of NI's gRPC Device Server. Leave it out for a DAQ on this machine."""
-    photodiode_input: int = Field(0, ge=0, le=7)
+    photodiode_input: int = Field(0, ge=0, le=255)
     """The photodiode's analog input: 0 is ai0."""
-    marker_input: int = Field(1, ge=0, le=7)
-    """The analog input that the projector's marker is wired to."""
-    rate_hz: Annotated[float, LIVE] = Field(10_000.0, ge=100, le=USB_6001.highest_rate_hz)
-    """Samples a second on each input. The two share one converter of 20,000."""
+    range_v: float = Field(10.0, gt=0, le=10)
+    """The highest voltage to expect from the photodiode. The card takes its narrowest range that holds it."""
     gain_db: Annotated[Literal[0, 10, 20, 30, 40, 50, 60, 70], LIVE] = 30
     """Where the photodiode's gain switch stands. Software cannot read it, and it sets the settling time."""
 
     @property
     def capabilities(self) -> DigitiserCapabilities:
-        return USB_6001
+        return DigitiserCapabilities(
+            highest_rate_hz=_FASTEST_CARD_HZ,
+            full_scale=self.range_v,
+            step=2 * self.range_v / 2**_COARSEST_CARD_BITS,
+            bandwidths_hz=PDA36A2_BANDWIDTHS_HZ,
+        )
 
     @model_validator(mode="after")
     def _inputs_differ(self) -> Self:
         if self.photodiode_input == self.marker_input:
             raise ValueError("photodiode_input and marker_input are the same; give each its own input")
         return self
+
+
+class Usb6001Settings(NiPhotodiodeSettings):
+    """The driver `ni-daqmx`, with the defaults of a USB-6001."""
+
+    rate_hz: Annotated[float, LIVE] = Field(10_000.0, ge=100, le=10_000)
+    """Samples a second on each input. The two share one converter of 20,000."""
+    simulated_card: CardName = "USB-6001"
+    """The card that a simulated rig emulates."""
+
+
+class NiCounterSettings(NiDigitiserSettings):
+    """Any NI-DAQmx card whose counter can follow a sample clock, with a detector of single photons."""
+
+    detector_fields = ("driver", "detector_pfi")
+
+    counter: int = Field(0, ge=0, le=31)
+    """The counter to use: 0 is ctr0."""
+    detector_pfi: int = Field(8, ge=0, le=255)
+    """The pin that the detector's pulses are wired to: 8 is PFI8."""
+    highest_count_rate_hz: float = Field(5e6, ge=1000, le=1e8)
+    """A sweep with an exposure above this is rejected, since the detector's dead time distorts it."""
+
+    @property
+    def capabilities(self) -> DigitiserCapabilities:
+        return DigitiserCapabilities.of_counter(_FASTEST_CARD_HZ, self.highest_count_rate_hz)

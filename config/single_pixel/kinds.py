@@ -12,6 +12,8 @@ from pydantic import Field, model_validator
 
 from scotopic.config.settings import LIVE, DeviceSettings
 
+COUNT_UNIT = "count"
+
 
 @dataclass(frozen=True, kw_only=True)
 class ProjectorCapabilities:
@@ -69,7 +71,7 @@ class ProjectorSettings(DeviceSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class DigitiserCapabilities:
-    """Levels are in `unit`."""
+    """Levels are in `unit`, but a counter's `full_scale` is in counts a second."""
 
     highest_rate_hz: float
     """On each of the two channels."""
@@ -81,6 +83,21 @@ class DigitiserCapabilities:
     unit: str = "V"
     bandwidths_hz: Mapping[int, float] | None = None
     """Of the detector, for each gain in dB. None for one with a single gain that settles within a sample."""
+
+    @classmethod
+    def of_counter(cls, highest_rate_hz: float, highest_count_rate_hz: float) -> Self:
+        return cls(
+            highest_rate_hz=highest_rate_hz,
+            full_scale=highest_count_rate_hz,
+            step=1,
+            marker_bleed=0,
+            unit=COUNT_UNIT,
+        )
+
+    @property
+    def counts_photons(self) -> bool:
+        """Then a reading is the sum of an exposure's samples, with Poisson noise, instead of their mean."""
+        return self.unit == COUNT_UNIT
 
 
 class DigitiserSettings(DeviceSettings):
@@ -95,7 +112,7 @@ class DigitiserSettings(DeviceSettings):
     gain_db: Annotated[int, LIVE] = 0
     """Where the detector's gain switch stands. It sets the settling time."""
     saturation_v: float = Field(9.9, gt=0)
-    """A sweep in which the detector reaches this level, or the digitiser's full scale, is rejected."""
+    """A sweep in which a photodiode reaches this level, or the digitiser's full scale, is rejected."""
 
     @property
     @abstractmethod
@@ -109,7 +126,8 @@ class DigitiserSettings(DeviceSettings):
     @property
     def highest_level(self) -> float:
         """The top code of a converter lies a step under its full scale."""
-        return min(self.saturation_v, self.capabilities.full_scale - self.capabilities.step)
+        able = self.capabilities
+        return able.full_scale if able.counts_photons else min(self.saturation_v, able.full_scale - able.step)
 
     @model_validator(mode="after")
     def _within_capabilities(self) -> Self:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scotopic.config.errors import DeviceError
 from scotopic.config.frames import Meta
-from scotopic.config.single_pixel.kinds import DigitiserSettings
+from scotopic.config.single_pixel.kinds import DigitiserCapabilities, DigitiserSettings
 from scotopic.drivers.kinds.device import Device
 
 SettingsT = TypeVar("SettingsT", bound=DigitiserSettings)
@@ -28,6 +28,11 @@ class Digitiser(Device[SettingsT]):
     def rate_hz(self) -> float:
         """The rate after the device has rounded it."""
         return self.settings.rate_hz
+
+    @property
+    def capabilities(self) -> DigitiserCapabilities:
+        """Override this if the open device tells more than its settings could declare."""
+        return self.settings.capabilities
 
     def configure(self, settings: SettingsT) -> None:
         """Override this unless `start` applies the rate."""

@@ -26,6 +26,11 @@ _MIRROR_SWITCHING_S = 5e-6
 _ELECTRON_C = 1.602e-19
 _NEP_PW_PER_ROOT_HZ = (75.7, 5.8, 3.4, 3.4, 3.25, 3.69, 4.0, 4.29)
 """At gains from 0 dB in steps of 10."""
+_COUNTS_PER_MJ = 1.5e5
+"""Of a photon counter behind a dense filter, were the field empty and evenly lit."""
+_DARK_COUNTS_HZ = 2000.0
+_DEAD_TIME_S = 22e-9
+_COUNTING_STEP_S = 10e-6
 
 
 @dataclass(frozen=True)
@@ -86,13 +91,11 @@ class AnalogInputs:
 
     def photodiode_v(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
         scene, hidden = scene_settings(self._world), hidden_values(self._world)
-        water, age_s = Water(scene.turbidity_ntu), times_s - self.dmd.sequencer["powered_s"]
+        age_s = times_s - self.dmd.sequencer["powered_s"]
         mains = 2 * np.pi * scene.mains_hz * age_s
         volts_per_watt = _RESPONSIVITY_A_PER_W * hidden.gain_v_per_a
 
-        warm_up = -0.01 * np.exp(-age_s / 120)
-        gain = 1 + warm_up + 5e-4 * self._laser_drift.at(age_s) + water.flicker * self._bubbles.at(age_s)
-        gain += math.hypot(_LASER_NOISE, water.scintillation) * self.rng.standard_normal(len(age_s))
+        gain = self._laser_gain(times_s)
         light_v = hidden.full_scale_v * gain * self._light_path.light(times_s, hidden.time_constant_s)
         light_v += _ROOM_LIGHT_W * volts_per_watt * (1 + 0.3 * np.sin(2 * mains))
 
@@ -107,3 +110,21 @@ class AnalogInputs:
         offset_v = scene.dark_offset_v + 5e-5 * self._offset_drift.at(age_s)
         volts: NDArray[np.float64] = np.minimum(light_v + noise_v + hum_v + offset_v, _SATURATION_V)
         return volts + _MARKER_BLEED * self.marker_v(times_s)
+
+    def photon_counts(self, edges_s: NDArray[np.float64]) -> NDArray[np.int64]:
+        """What a detector of single photons counts between each two of these times."""
+        widths_s = np.diff(edges_s)
+        steps = int(np.clip(np.median(widths_s) / _COUNTING_STEP_S, 1, 64))
+        times_s = (edges_s[:-1, None] + widths_s[:, None] * (np.arange(steps) + 0.5) / steps).ravel()
+        scene = scene_settings(self._world)
+        light = self._light_path.light(times_s, _MIRROR_SWITCHING_S) * self._laser_gain(times_s)
+        rates_hz = _DARK_COUNTS_HZ + _COUNTS_PER_MJ * scene.laser_power_mw * np.maximum(light, 0)
+        rates_hz /= 1 + rates_hz * _DEAD_TIME_S
+        return np.asarray(self.rng.poisson(rates_hz.reshape(-1, steps).mean(axis=1) * widths_s))
+
+    def _laser_gain(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
+        water = Water(scene_settings(self._world).turbidity_ntu)
+        age_s = times_s - self.dmd.sequencer["powered_s"]
+        warm_up = -0.01 * np.exp(-age_s / 120)
+        gain = 1 + warm_up + 5e-4 * self._laser_drift.at(age_s) + water.flicker * self._bubbles.at(age_s)
+        return np.asarray(self.rng.normal(gain, math.hypot(_LASER_NOISE, water.scintillation)))

@@ -3,9 +3,9 @@ import pytest
 
 from scotopic.config.errors import DeviceError
 from scotopic.daemon.hosts.driver_factory import make_driver
-from scotopic.drivers.digitisers.ni import grpc_channel
-from scotopic.drivers.digitisers.ni.daq_errors import daq_errors
-from scotopic.drivers.digitisers.ni.usb_6001 import Usb6001
+from scotopic.drivers.digitisers.ni.daqmx import NiPhotodiode
+from scotopic.drivers.ni_daqmx import grpc_channel
+from scotopic.drivers.ni_daqmx.errors import daq_errors
 from scotopic.simulators import make_emulator
 from scotopic.testing import local_bench
 from scotopic.testing.digitiser_contract import DigitiserContract
@@ -70,7 +70,7 @@ def test_another_programs_task_is_named_and_left_alone(bench):
 def test_a_wrong_name_lists_the_devices_behind_the_address(bench):
     changes = {"device_name": "Dev2", "grpc_address": make_emulator(bench.world, "daq").connect()}
     with pytest.raises(DeviceError, match="no DAQ called Dev2; found Dev1"):
-        Usb6001(bench.rig.devices["daq"].model_copy(update=changes)).open()
+        NiPhotodiode(bench.rig.devices["daq"].model_copy(update=changes)).open()
 
 
 def test_a_missing_ni_driver_says_where_to_get_one():

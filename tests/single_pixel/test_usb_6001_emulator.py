@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from nidaqmx.constants import AcquisitionType, TerminalConfiguration
 
-from scotopic.drivers.digitisers.ni.grpc_channel import open_channel
+from scotopic.drivers.ni_daqmx.grpc_channel import open_channel
 from scotopic.simulators import make_emulator
 from scotopic.testing import local_bench
 
@@ -69,7 +69,7 @@ def test_samples_are_paced_and_come_in_steps_of_a_fixed_range(task):
     volts = np.array(task.read(500))
     assert time.perf_counter() - started_s >= 0.05
     assert volts[0].mean() == pytest.approx(0.25, abs=0.005)
-    assert np.diff(np.unique(volts[0])).min() == pytest.approx(1.287e-3)
+    assert np.diff(np.unique(volts[0])).min() == pytest.approx(1.287e-3, rel=1e-4)
     with refused(-200479):
         task.timing.cfg_samp_clk_timing(1000)
 

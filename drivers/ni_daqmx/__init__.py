@@ -1,0 +1,1 @@
+"""What the drivers of all devices on NI-DAQmx cards share."""

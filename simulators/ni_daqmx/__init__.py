@@ -1,0 +1,1 @@
+"""An emulated NI-DAQmx card, to which each device's emulator adds its own channels."""
