@@ -38,17 +38,12 @@ class Capabilities:
         return math.prod(self.shape)
 
 
-class PhotonSourceSettings(DeviceSettings):
-    """Whatever times photons for each pixel of a picture."""
+class TimerSettings(DeviceSettings):
+    """Whatever times photons against the laser's sync: a photon source or a time tagger."""
 
-    device_kind = "photon source"
     trigger_keys: ClassVar[tuple[str, ...]] = ()
     """Settings that move the instant at which the sync is seen, and so the zero of range."""
 
-    mode: Annotated[CameraMode, LIVE] = "tcspc"
-    """`tcspc` times each pixel's first photon in a frame; `counting` counts photons and needs no sync."""
-    frame_time_us: Annotated[float, LIVE] = Field(20.0, ge=0.1, le=100_000)
-    """Exposure of one frame, and so the frame period."""
     bin_width_ps: float = Field(ge=1, le=10_000)
     """Mean width of one TDC code."""
     hung_after_s: float = Field(0.7, ge=0.2, le=30)
@@ -64,17 +59,92 @@ class PhotonSourceSettings(DeviceSettings):
         """The longest interval between a photon and the sync that has a code of its own."""
         return self.capabilities.code_count * self.bin_width_ps
 
+
+def size_problem(shape: tuple[int, int], codes: int) -> str:
+    """Empty if a pipeline can hold so many counts."""
+    if codes <= MAX_CODES and math.prod(shape) * codes <= MAX_PIXEL_CODES:
+        return ""
+    return (
+        f"{shape[0]} x {shape[1]} pixels of {codes:,} codes are over the limit of {MAX_CODES:,} "
+        f"codes a pixel and {MAX_PIXEL_CODES:,} in all; use fewer pixels or coarser codes"
+    )
+
+
+class PhotonSourceSettings(TimerSettings):
+    """An array that times photons in each of its pixels."""
+
+    device_kind = "photon source"
+
+    mode: Annotated[CameraMode, LIVE] = "tcspc"
+    """`tcspc` times each pixel's first photon in a frame; `counting` counts photons and needs no sync."""
+    frame_time_us: Annotated[float, LIVE] = Field(20.0, ge=0.1, le=100_000)
+    """Exposure of one frame, and so the frame period."""
+
     @model_validator(mode="after")
     def _respect_capabilities(self) -> Self:
-        shape, codes = self.capabilities.shape, self.capabilities.code_count
         if self.mode == "counting" and not self.capabilities.counting:
             raise ValueError(f'{self.driver} has no counting mode; set mode to "tcspc"')
-        if codes > MAX_CODES or self.capabilities.pixel_count * codes > MAX_PIXEL_CODES:
-            raise ValueError(
-                f"{shape[0]} x {shape[1]} pixels of {codes:,} codes are over the limit of {MAX_CODES:,} "
-                f"codes a pixel and {MAX_PIXEL_CODES:,} in all; use fewer pixels or coarser codes"
-            )
+        if problem := size_problem(self.capabilities.shape, self.capabilities.code_count):
+            raise ValueError(problem)
         return self
+
+
+class TaggerSettings(TimerSettings):
+    """A time tagger with one detector, which sees the scene through scan mirrors."""
+
+    device_kind = "time tagger"
+
+    code_count: int = Field(1024, ge=16, le=32_768)
+    """Bins kept after each sync pulse, plus one. Later photons are left out, and counted."""
+    dead_time_ns: float = Field(25.0, ge=0, le=1e5)
+    """How long the detector is blind after a photon, from its data sheet. Pile-up is corrected with it."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities((1, 1), self.code_count, "forward")
+
+
+class MirrorSettings(DeviceSettings):
+    """Two mirrors that sweep the beam along lines. Angles are the beam's: x to the right, and y down."""
+
+    device_kind = "scanner"
+
+    rows: Annotated[int, LIVE] = Field(128, ge=2, le=1024)
+    """Lines of a pass."""
+    columns: Annotated[int, LIVE] = Field(128, ge=2, le=1024)
+    """Pixels of a line."""
+    centre_x_deg: Annotated[float, LIVE] = Field(0.0, ge=-90, le=90)
+    """Middle of the region that is scanned."""
+    centre_y_deg: Annotated[float, LIVE] = Field(0.0, ge=-90, le=90)
+    """Middle of the region that is scanned."""
+    width_deg: Annotated[float, LIVE] = Field(6.0, ge=0.01, le=120)
+    """Width of the region."""
+    height_deg: Annotated[float, LIVE] = Field(6.0, ge=0.01, le=120)
+    """Height of the region."""
+    dwell_us: Annotated[float, LIVE] = Field(50.0, ge=1, le=100_000)
+    """Time on each pixel in one pass."""
+    bidirectional: Annotated[bool, LIVE] = True
+    """Scan every other line from right to left, which saves the way back but needs the right `lag_us`."""
+    lag_us: Annotated[float, LIVE] = Field(0.0, ge=0, le=5000)
+    """How long the mirrors trail their command. The calibration `mirror-lag` finds it."""
+    settle_us: float = Field(100.0, ge=0, le=100_000)
+    """The beam runs up to each line at its speed for so long."""
+    limit_deg: float = Field(gt=0, le=90)
+    """Neither axis is ever sent further from zero, not even in a turn. Only the rig file sets it."""
+    max_speed_deg_per_s: float = Field(10_000.0, ge=1, le=1e7)
+    """Limit for each axis, from the mirrors' data sheet."""
+    max_acceleration_deg_per_s2: float = Field(5e6, ge=100, le=1e11)
+    """Limit for each axis. A step of `d` degrees then takes `sqrt(6 d / limit)` seconds."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+    @property
+    def region_deg(self) -> tuple[float, float, float, float]:
+        """Left, top, width and height."""
+        left, top = self.centre_x_deg - self.width_deg / 2, self.centre_y_deg - self.height_deg / 2
+        return left, top, self.width_deg, self.height_deg
 
 
 class LaserSettings(DeviceSettings):

@@ -28,5 +28,7 @@ class LidarSceneSettings(Settings):
     """Detections of room light for each pixel."""
     sensor_flaws: bool = True
     """Hot and dead pixels, skew, uneven gain and uneven bins. False gives a camera with none of them."""
+    mirror_lag_us: Annotated[float, LIVE] = Field(140.0, ge=0, le=2000)
+    """The true lag of a scan's mirrors, which `mirrors.lag_us` should match."""
     sync_offset_ps: Annotated[float, LIVE] = Field(18_000.0, ge=-1e6, le=1e6)
     """The true lag of the sync pulse, which `sequence.sync_offset_ps` should match. A longer cable adds."""

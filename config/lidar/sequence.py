@@ -6,8 +6,16 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from scotopic.config.errors import RigError
-from scotopic.config.lidar.kinds import DelayerSettings, LaserSettings, PhotonSourceSettings
-from scotopic.config.lidar.timing import CAMERA, DELAYER, LASER, code_sign
+from scotopic.config.lidar.kinds import (
+    DelayerSettings,
+    LaserSettings,
+    MirrorSettings,
+    PhotonSourceSettings,
+    TaggerSettings,
+    size_problem,
+)
+from scotopic.config.lidar.scan import plan_pass
+from scotopic.config.lidar.timing import CAMERA, DELAYER, LASER, MIRRORS, CameraMode, code_sign
 from scotopic.config.rig import Rig
 from scotopic.config.settings import LIVE, Settings
 
@@ -18,7 +26,8 @@ class LidarSequenceSettings(Settings):
     """How frames are grouped, and where in time the bench looks."""
 
     frames_per_cycle: Annotated[int, LIVE] = Field(5000, ge=1, le=1_000_000_000)
-    """Raw frames from one result to the next, lost ones included. A change applies from the next cycle."""
+    """Raw frames from one result to the next, lost ones included. A change applies from the next cycle.
+    A scan ignores it, as its cycle is one pass."""
     gate_start_ns: Annotated[float, LIVE] = Field(4.0, ge=0, le=1e6)
     """Shortest round trip that pipelines keep. A metre of water takes 8.9 ns, a metre of air 6.7 ns."""
     gate_stop_ns: Annotated[float, LIVE] = Field(30.0, gt=0, le=1e6)
@@ -33,11 +42,12 @@ class LidarSequenceSettings(Settings):
     """Of the medium in which range is measured: 1.0 for air."""
     pulse_fwhm_ps: Annotated[float, LIVE] = Field(180.0, ge=10, le=10_000)
     """Width of the whole system's response: laser pulse and detector jitter."""
+    revisit: Annotated[str, LIVE] = Field("", max_length=50_000)
+    """The only pixels that a scan's further passes visit, as an adaptive run sets them. Empty means all."""
 
     def check_rig(self, rig: Rig) -> None:
-        rig.refuse_other_devices(CAMERA, LASER, DELAYER)
+        rig.refuse_other_devices(CAMERA, LASER, DELAYER, MIRRORS)
         parts = parts_of(rig)
-        camera = parts.source
         if parts.laser and self.laser_rate_hz:
             raise RigError("sequence.laser_rate_hz: the rig controls its laser; set devices.laser.rate_hz")
         if not (parts.laser or self.laser_rate_hz):
@@ -45,12 +55,18 @@ class LidarSequenceSettings(Settings):
                 "sequence.laser_rate_hz: is missing; give the pulse rate of a laser that is switched by "
                 "hand, or add [devices.laser]"
             )
-        if self.frames_per_cycle * camera.frame_time_us < _MIN_CYCLE_US:
+        if parts.mirrors:
+            if problem := size_problem(parts.shape, parts.source.capabilities.code_count):
+                raise RigError(f"devices.{MIRRORS}.rows: {problem}")
+            plan_pass(parts.mirrors, self.revisit)
+        elif self.revisit:
+            raise RigError("sequence.revisit: an array sees all its pixels at once; leave it empty")
+        elif self.frames_per_cycle * parts.frame_time_us < _MIN_CYCLE_US:
             raise RigError(
                 f"sequence.frames_per_cycle: a cycle must last {_MIN_CYCLE_US} us or more; "
-                f"raise it to {math.ceil(_MIN_CYCLE_US / camera.frame_time_us)}"
+                f"raise it to {math.ceil(_MIN_CYCLE_US / parts.frame_time_us)}"
             )
-        if camera.mode == "tcspc":
+        if parts.mode == "tcspc":
             _check_sync(parts)
             self._check_gate(parts.laser_period_ps / 1000, parts.rate_key)
             _check_reach(parts)
@@ -77,9 +93,36 @@ class Parts(NamedTuple):
     """A LiDAR rig's tables by kind. A laser or a delayer that Scotopic does not control is None."""
 
     sequence: LidarSequenceSettings
-    source: PhotonSourceSettings
+    source: PhotonSourceSettings | TaggerSettings
     laser: LaserSettings | None
     delayer: DelayerSettings | None
+    mirrors: MirrorSettings | None
+    """A time tagger has them, and an array has none."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (self.mirrors or self.source.capabilities).shape
+
+    @property
+    def mode(self) -> CameraMode:
+        return self.source.mode if isinstance(self.source, PhotonSourceSettings) else "tcspc"
+
+    @property
+    def frame_time_us(self) -> float:
+        """How long a pixel is exposed at a time: for an array's frame, or for a scan's dwell."""
+        if isinstance(self.source, PhotonSourceSettings):
+            return self.source.frame_time_us
+        assert self.mirrors
+        return self.mirrors.dwell_us
+
+    @property
+    def frame_time_key(self) -> str:
+        return f"devices.{MIRRORS}.dwell_us" if self.mirrors else f"devices.{CAMERA}.frame_time_us"
+
+    @property
+    def frames_per_cycle(self) -> int:
+        """How often a cycle exposes each pixel."""
+        return 1 if self.mirrors else self.sequence.frames_per_cycle
 
     @property
     def rate_key(self) -> str:
@@ -111,11 +154,13 @@ class Parts(NamedTuple):
 
 def parts_of(rig: Rig) -> Parts:
     assert isinstance(rig.sequence, LidarSequenceSettings)
+    is_scanned = MIRRORS in rig.devices or isinstance(rig.devices.get(CAMERA), TaggerSettings)
     return Parts(
         rig.sequence,
-        rig.device(CAMERA, PhotonSourceSettings),
+        rig.device(CAMERA, TaggerSettings) if is_scanned else rig.device(CAMERA, PhotonSourceSettings),
         rig.optional_device(LASER, LaserSettings),
         rig.optional_device(DELAYER, DelayerSettings),
+        rig.device(MIRRORS, MirrorSettings) if is_scanned else None,
     )
 
 
@@ -131,9 +176,9 @@ def _check_sync(parts: Parts) -> None:
             f"devices.delayer.pulse_width_ns: {parts.delayer.pulse_width_ns} fills the sync period of "
             f"{period_ns:g} ns; shorten it"
         )
-    if parts.source.frame_time_us * 1000 < period_ns:
+    if parts.frame_time_us * 1000 < period_ns:
         raise RigError(
-            f"devices.spad.frame_time_us: a frame is shorter than the sync period of {period_ns:g} ns; "
+            f"{parts.frame_time_key}: a frame is shorter than the sync period of {period_ns:g} ns; "
             f"lengthen it or raise {parts.rate_key}"
         )
 

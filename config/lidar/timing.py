@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Meta
 
-CAMERA, LASER, DELAYER = "spad", "laser", "delayer"
+CAMERA, LASER, DELAYER, MIRRORS = "spad", "laser", "delayer", "mirrors"
+LINE_START, LINE_STOP, FRAME = 1, 2, 4
+"""The bits of a scan's markers. `FRAME` comes with the start of a pass's first line."""
 STREAM = "frames"
 MAX_CODES = 1 << 16
 MAX_PIXEL_CODES = 1 << 28

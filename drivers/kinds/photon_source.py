@@ -1,4 +1,4 @@
-"""A source of timed photons for each pixel of a picture: a SPAD array, or a time tagger behind a scanner."""
+"""A source of timed photons for each pixel of a picture, such as a SPAD array."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.frames import PhotonList
-from scotopic.config.lidar.kinds import PhotonSourceSettings
+from scotopic.config.lidar.kinds import PhotonSourceSettings, TimerSettings
 from scotopic.config.lidar.timing import CameraMode
 from scotopic.drivers.kinds.device import Device
 
 SourceSettingsT = TypeVar("SourceSettingsT", bound=PhotonSourceSettings)
+_TimerSettingsT = TypeVar("_TimerSettingsT", bound=TimerSettings)
 
 
 @dataclass(frozen=True)
 class Run:
-    """Frames with none missing between them. A frame is an array's exposure, or one line of a scan."""
+    """Frames with none missing between them."""
 
     first_frame: int
     """From 0 at `start`. Indices that are jumped count as lost."""
@@ -38,14 +39,8 @@ class Run:
     def part(self, first_frame: int, stop_frame: int) -> Self:
         """Those frames, which are none if they lie before the run."""
         first, stop = (max(frame - self.first_frame, 0) for frame in (first_frame, stop_frame))
-        frames = self.frames
-        if isinstance(frames, PhotonList):
-            starts = np.insert(frames.frame_ends, 0, 0)[first : stop + 1]
-            frames = PhotonList(
-                frames.frame_shape, starts[1:] - starts[0], frames.events[starts[0] : starts[-1]]
-            )
-        else:
-            frames = frames[first:stop]
+        whole = self.frames
+        frames = whole.part(first, stop) if isinstance(whole, PhotonList) else whole[first:stop]
         return type(self)(first_frame, frames, self.time_s(first_frame), self.frame_time_s)
 
 
@@ -54,8 +49,8 @@ class SourceReadback(TypedDict):
     frame_time_us: float
 
 
-class PhotonSource(Device[SourceSettingsT]):
-    """Its settings declare its shape and its codes. `identity` must give a `serial_number`, for calibrations.
+class Timer(Device[_TimerSettingsT]):
+    """Its settings declare its codes. `identity` must give a `serial_number`, for calibrations.
 
     It streams from `start` until `make_safe`, also across `configure`.
     """
@@ -63,14 +58,26 @@ class PhotonSource(Device[SourceSettingsT]):
     blank_advice: ClassVar[str] = "check the source's power and its inputs"
     """What to try when not even dark counts arrive."""
 
+    @abstractmethod
+    def start(self) -> None:
+        """Discard whatever waits, and stream from frame or pulse 0."""
+
+    def sync_hz(self) -> float | None:
+        """The rate at the sync input, if the device measures it."""
+        return None
+
+    def sync_duty(self) -> float | None:
+        """The share of the time for which that input is high, if the device measures it."""
+        return None
+
+
+class PhotonSource(Timer[SourceSettingsT]):
+    """Its settings also declare its shape."""
+
     loss_detectable = True
     """False if frames can be missing with no jump in their index. It is read after `start`."""
     lateness_s = 0.0
     """How much earlier than its `Run` says a frame may have been exposed."""
-
-    @abstractmethod
-    def start(self) -> None:
-        """Discard whatever waits, and stream from frame 0."""
 
     @abstractmethod
     def read(self, wanted_frames: int) -> Iterable[Run]:
@@ -78,11 +85,3 @@ class PhotonSource(Device[SourceSettingsT]):
 
     @abstractmethod
     def readback(self) -> SourceReadback: ...
-
-    def sync_hz(self) -> float | None:
-        """The rate at the sync input, if the source measures it."""
-        return None
-
-    def sync_duty(self) -> float | None:
-        """The share of the time for which that input is high, if the source measures it."""
-        return None

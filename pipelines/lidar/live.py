@@ -38,7 +38,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         super().__init__(settings, rig)
         parts = parts_of(rig)
         able = parts.source.capabilities
-        self._planned = parts.source.frame_time_us, parts.sequence.frames_per_cycle
+        self._planned = parts.frame_time_us, parts.frames_per_cycle
         self._maker = ResultMaker(settings, parts)
         self._lay_out(able.shape, able.code_count)
         self.reset()
@@ -69,6 +69,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         self._cycle = 0
         self._finished_cycle = -1
         self._stop_frame = 0
+        self._session_photons = 0
         self._cubes: deque[Output] = deque(maxlen=_MAX_WAITING_CUBES)
         self._due_cube: Output | None = None
         """It goes out with the result that is due."""
@@ -103,6 +104,8 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         if self._timing is None:
             raise InputError("no SPAD frames have come yet, so there is nothing to reconstruct")
         result = self._maker.result(self._window.total, self._timing, self._growing)
+        reach = {"reach_cycles": MAX_CYCLES if self._grows else self._window_cycles}
+        result = replace(result, meta={**result.meta, "session_photons": self._session_photons, **reach})
         if not self._window.total.frames:
             result = replace(result, first_frame=self._stop_frame, stop_frame=self._stop_frame)
         if self._due_cube:
@@ -146,7 +149,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
                 self._maker.attach(name, kept)
         self._timing = timing
         if not timing.settling:
-            self._window.current.add_block(block, timing.mode)
+            self._session_photons += self._window.current.add_block(block, timing.mode)
 
     def _finish_cycle(self) -> None:
         cycle = self._window.current

@@ -13,6 +13,9 @@ Floats = NDArray[np.float64]
 RAYS = 4
 LABELS = ("open water", "plate", "buoy", "ring", "fish", "pipe", "net")
 NET = LABELS.index("net")
+Field = tuple[float, float, float, float]
+"""Left, top, width and height of what is seen."""
+WHOLE_FIELD: Field = (-1, -1, 2, 2)
 
 
 @dataclass(frozen=True)
@@ -35,33 +38,41 @@ class View:
 
 
 @lru_cache(maxsize=4)
-def ray_grid(shape: tuple[int, int]) -> tuple[Floats, Floats]:
-    """Rightward and downward position of each ray, from -1 to 1 across the field."""
+def ray_grid(shape: tuple[int, int], field: Field = WHOLE_FIELD) -> tuple[Floats, Floats]:
+    """Rightward and downward position of each ray."""
+    left, top, width, height = field
     rows, columns = np.indices(shape)
     across = np.array([0.125, 0.625, 0.375, 0.875])[:, None, None]
     down = np.array([0.375, 0.125, 0.875, 0.625])[:, None, None]
-    return 2 * (columns + across) / shape[1] - 1, 2 * (rows + down) / shape[0] - 1
+    return width * (columns + across) / shape[1] + left, height * (rows + down) / shape[0] + top
 
 
 def look(
-    target: Target, shape: tuple[int, int], seed: int, time_s: float, near_m: float, far_m: float
+    target: Target,
+    shape: tuple[int, int],
+    seed: int,
+    time_s: float,
+    near_m: float,
+    far_m: float,
+    field: Field = WHOLE_FIELD,
 ) -> View:
     """The objects lie between `near_m` and `far_m`. A wall stands at `far_m`."""
-    x, _ = ray_grid(shape)
+    x, y = ray_grid(shape, field)
     view = View(np.full(x.shape, np.inf), np.zeros(x.shape), np.zeros(x.shape, np.uint8))
     if target == "wall":
         view.add(1, np.ones(x.shape, bool), far_m, 0.9)
     if target in ("tank", "net"):
-        _add_objects(view, seed, time_s, near_m, far_m)
+        _add_objects(view, x, y, seed, time_s, near_m, far_m)
     if target == "net":
         # Its twine is finer than a pixel, so it takes one ray of each.
         view.add(NET, np.indices(x.shape)[0] == 0, near_m - 0.25 * (far_m - near_m) * (1 + 0.1 * x), 0.25)
     return view
 
 
-def _add_objects(view: View, seed: int, time_s: float, near_m: float, far_m: float) -> None:
+def _add_objects(
+    view: View, x: Floats, y: Floats, seed: int, time_s: float, near_m: float, far_m: float
+) -> None:
     rng = np.random.default_rng([seed, 1])
-    x, y = ray_grid((view.labels.shape[1], view.labels.shape[2]))
     x = x * rng.choice([-1, 1])
     span_m = far_m - near_m
 

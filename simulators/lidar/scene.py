@@ -11,17 +11,21 @@ from scotopic.config.lidar.scene import LidarSceneSettings
 from scotopic.config.lidar.sequence import parts_of
 from scotopic.simulators.emulator import Scene
 from scotopic.simulators.lidar import water
-from scotopic.simulators.lidar.objects import LABELS, View, look
+from scotopic.simulators.lidar.objects import LABELS, WHOLE_FIELD, Field, View, look
 from scotopic.simulators.world import World
 
 _POSES_PER_S = 30
 _NEAR_M, _FAR_M = 1.5, 2.3
+_HALF_FIELD_DEG = 3.0
+"""The objects lie within this angle of where a scan's mirrors rest."""
 
 
 @lru_cache(maxsize=2)
-def tank_at(settings: LidarSceneSettings, shape: tuple[int, int], pose: int) -> tuple[View, water.Echoes]:
+def tank_at(
+    settings: LidarSceneSettings, shape: tuple[int, int], pose: int, field: Field = WHOLE_FIELD
+) -> tuple[View, water.Echoes]:
     far_m = settings.wall_range_m if settings.target == "wall" else _FAR_M
-    view = look(settings.target, shape, settings.seed, pose / _POSES_PER_S, _NEAR_M, far_m)
+    view = look(settings.target, shape, settings.seed, pose / _POSES_PER_S, _NEAR_M, far_m, field)
     return view, water.echoes_of(view, settings.attenuation_per_m)
 
 
@@ -30,10 +34,10 @@ class LidarScene(Scene):
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
-        self.shape = parts_of(world.rig).source.capabilities.shape
         self._time_s: NDArray[np.float64] = world.array("tank-time", np.float64)
+        self._pass_time_s: NDArray[np.float64] = world.array("tank-pass-time", np.float64)
         self.detections_per_frame: NDArray[np.float64] = world.array("tank-exposure", np.float64)
-        """For an echo of strength 1, in the newest frame."""
+        """For an echo of strength 1, in the newest frame of an array, or for each pulse of a scan."""
 
     @property
     def settings(self) -> LidarSceneSettings:
@@ -45,13 +49,34 @@ class LidarScene(Scene):
     def pose(self) -> int:
         return int(self._time_s * _POSES_PER_S)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return parts_of(self.world.rig).shape
+
+    @property
+    def sight(self) -> tuple[LidarSceneSettings, tuple[int, int], int, Field]:
+        """The arguments of `tank_at`."""
+        field = WHOLE_FIELD
+        if mirrors := parts_of(self.world.rig).mirrors:
+            left, top, width, height = (angle_deg / _HALF_FIELD_DEG for angle_deg in mirrors.region_deg)
+            field = left, top, width, height
+        return self.settings, self.shape, self.pose, field
+
+    def keep_as_truth(self) -> None:
+        """In the middle of a pass, since the next has begun by the time that its truth is asked for."""
+        self._pass_time_s[()] = self._time_s
+
     def advance(self, duration_s: float) -> None:
         self._time_s += duration_s * self.settings.motion_speed
 
     def truth(self) -> Mapping[str, Output]:
-        sequence = parts_of(self.world.rig).sequence
-        range_m, direct, labels = water.main_surface(*tank_at(self.settings, self.shape, self.pose))
-        photons = direct * self.detections_per_frame * sequence.frames_per_cycle
+        parts, (settings, shape, pose, field) = parts_of(self.world.rig), self.sight
+        exposures = float(parts.frames_per_cycle)
+        if parts.mirrors:
+            pose = int(self._pass_time_s * _POSES_PER_S)
+            exposures = parts.frame_time_us * 1e6 / parts.laser_period_ps
+        range_m, direct, labels = water.main_surface(*tank_at(settings, shape, pose, field))
+        photons = direct * self.detections_per_frame * exposures
         return {
             "depth_m": Output(range_m, "m"),
             "intensity": Output(photons.astype(np.float32), "photons"),

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from scotopic.config.frames import RawBlock
+from scotopic.config.frames import PhotonList, RawBlock
 from scotopic.config.lidar.timing import CameraMode
 from scotopic.pipelines.lidar.preparation.code_counts import count_codes, new_code_counts
 
@@ -22,12 +22,19 @@ class Tally:
     def empty_like(self) -> "Tally":
         return Tally(self.shape, self.code_count)
 
-    def add_block(self, block: RawBlock, mode: CameraMode) -> None:
-        if mode == "counting":
-            self.counts[:, 0] += block.dense().sum(axis=0, dtype=np.uint32).reshape(-1)
-        else:
-            count_codes(block.data, self.counts)
+    def add_block(self, block: RawBlock, mode: CameraMode) -> int:
+        """Returns the block's photons."""
         self._extend(block.frame_count, block.first_frame, block.first_frame + block.frame_count)
+        if mode == "counting":
+            photons = block.dense().sum(axis=0, dtype=np.uint32).reshape(-1)
+            self.counts[:, 0] += photons
+            return int(photons.sum())
+        count_codes(block.data, self.counts)
+        return (
+            len(block.data.events)
+            if isinstance(block.data, PhotonList)
+            else int(np.count_nonzero(block.data))
+        )
 
     def add(self, later: "Tally") -> None:
         if later.frames:

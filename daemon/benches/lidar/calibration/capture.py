@@ -55,7 +55,7 @@ def settled_blocks(
     bench: Bench, duration_s: float, share: tuple[float, float] = (0, 1)
 ) -> Iterator[RawBlock]:
     cycles = math.ceil(duration_s / _CYCLE_S)
-    frame_time_us = parts_of(bench.rig).source.frame_time_us
+    frame_time_us = parts_of(bench.rig).frame_time_us
     # Long cycles spare the pipelines, whose results nobody needs now.
     bench.set({"sequence.frames_per_cycle": math.ceil(duration_s / cycles * 1e6 / frame_time_us)})
     is_empty = True

@@ -69,7 +69,7 @@ def _measure(bench: Bench, parameters: ReferenceParameters) -> Findings:
     window_keys, window_frames = _knn_window(rig)
     bench.stage(motion_speed=0.0)
     bench.set({f"devices.{CAMERA}.mode": "tcspc"})
-    window_s = window_frames * parts_of(rig).source.frame_time_us * 1e-6
+    window_s = window_frames * parts_of(rig).frame_time_us * 1e-6
     whole, window = new_tally(rig), new_tally(rig)
     for block in settled_blocks(bench, max(parameters.duration_s, 1.2 * window_s)):
         for tally in (whole, window) if window.frames < window_frames else (whole,):

@@ -131,7 +131,7 @@ def _measure_response(bench: Bench, parameters: WallParameters) -> Findings:
 
 def _measure_zero(bench: Bench, parameters: WallParameters) -> Findings:
     rig = bench.rig
-    (sequence, source, _, delayer), (response, picture) = parts_of(rig), _echo(bench, rig, parameters)
+    (sequence, source, _, delayer, _), (response, picture) = parts_of(rig), _echo(bench, rig, parameters)
     zero_ps = response.peak_ps - _true_ps(rig, parameters)
     stored = Output(np.array([zero_ps]), "ps", {"sync_offset_ps": sequence.sync_offset_ps})
     error_mm = 1000 * zero_ps * range_m_per_ps(sequence.refractive_index)
