@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from scotopic.config.errors import RigError
 from scotopic.config.lidar.sequence import parts_of
-from scotopic.config.methods import MethodOf
+from scotopic.config.methods import MethodOf, own_function
 from scotopic.config.rig import Rig
 from scotopic.config.settings import LIVE, PipelineSettings, RigPath
 
@@ -50,6 +50,10 @@ class LidarPipelineSettings(PipelineSettings):
         if self.knn_labels and not self.knn_reference:
             raise ValueError("knn_labels needs knn_reference, the capture that it labels")
         return self
+
+    def goal_kinds(self, rig: Rig) -> set[str]:
+        may_give_sigma = self.method == DEFAULT_METHOD or own_function(self.method)
+        return {"photons", "within"} if may_give_sigma else {"photons"}
 
     def check_rig(self, rig: Rig) -> None:
         super().check_rig(rig)
