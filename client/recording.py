@@ -1,16 +1,28 @@
 """Reads a recording lazily, as messages or as arrays. See docs/recordings.md."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from numpy.typing import NDArray
+
 from scotopic.client.recording_array import Layout, RecordedArray, frame_count
 from scotopic.client.recording_chunks import ChunkStore
-from scotopic.client.recording_format import FILE_PREFIX, Entry, RecordingError
+from scotopic.client.recording_format import (
+    FILE_PREFIX,
+    MAX_NOTES_LENGTH,
+    NOTES_SUFFIX,
+    Entry,
+    RecordingError,
+    first_part_path,
+)
 from scotopic.client.recording_part import Chunk
 from scotopic.client.stream import SESSION_START
 from scotopic.client.wire import Message
+from scotopic.config.plugins import load_plugin
+from scotopic.config.whole_file import write_whole
 
 __all__ = ["RecordedArray", "Recording", "RecordingError"]
 
@@ -64,6 +76,22 @@ class Recording:
     def outcome(self) -> str:
         """`completed`, `stopped` or `fault` as the session ended, or else `cut short`."""
         return "cut short" if self.cut_short or not self.end else str(self.end.get("outcome"))
+
+    @property
+    def notes(self) -> str:
+        """As last edited. They are then in a text file beside the recording, which is never written to."""
+        if not self._notes_path.is_file() or self._notes_path.is_symlink():
+            return str(self.start.get("notes", ""))
+        with self._notes_path.open(encoding="utf-8-sig", errors="replace") as file:
+            return file.read(MAX_NOTES_LENGTH).strip()
+
+    @notes.setter
+    def notes(self, text: str) -> None:
+        if len(text) > MAX_NOTES_LENGTH:
+            raise RecordingError(
+                f"notes may hold {MAX_NOTES_LENGTH:,} characters, and these have {len(text):,}"
+            )
+        write_whole(self._notes_path, text.encode(errors="replace"))
 
     @property
     def topics(self) -> list[str]:
@@ -137,6 +165,14 @@ class Recording:
         finished = {array.topic for array in arrays.values() if array.final}
         return [array for array in arrays.values() if array.final or array.topic not in finished]
 
+    def calibrated(self, start_s: float = 0.0, stop_s: float = math.inf) -> dict[str, NDArray[Any]]:
+        """The histograms, readings or views between two times, as a method gets them.
+
+        Times count from the first frame. It needs the whole of Scotopic, and not only the client's packages.
+        """
+        read = load_plugin("calibrated_data", str(self.start["rig"]["bench"]))
+        return dict(read(self, start_s, stop_s))
+
     def verify(
         self,
         wanted: Callable[[Entry], bool] = lambda _: True,
@@ -150,6 +186,10 @@ class Recording:
                 if progress:
                     progress((sum(sizes[:place]) + chunk.offset) / sum(sizes))
         return self.damage
+
+    @property
+    def _notes_path(self) -> Path:
+        return first_part_path(self.path).with_suffix(NOTES_SUFFIX)
 
     @cached_property
     def _all_topics(self) -> list[str]:

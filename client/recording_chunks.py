@@ -86,6 +86,8 @@ class ChunkStore:
         self._unpacked = None
 
     def _follow(self, opened: Part, recording: str, number: int) -> None:
+        if (last_chunk := next(opened.chunks_backwards(), None)) and last_chunk.catalogue.next == "end":
+            return
         first = first_part_path(opened.path) if number > 1 else opened.path
         just_begun = False
         for later, path in later_parts(first).items():

@@ -1,5 +1,6 @@
 """What the writer and the reader of docs/recordings.md agree on."""
 
+import os
 import re
 import struct
 from pathlib import Path
@@ -15,7 +16,9 @@ MESSAGE_ENCODING = "scotopic.wire"
 CATALOGUE_NAME = "scotopic.catalogue"
 FILE_PREFIX = "file/"
 RAW_PREFIX = "raw/"
+NOTES_SUFFIX = ".notes.txt"
 MAX_MESSAGE_BYTES = 2 << 30
+MAX_NOTES_LENGTH = 10_000
 
 MAGIC = b"\x89MCAP0\r\n"
 LZ4 = b"lz4"
@@ -82,6 +85,8 @@ def first_part_path(path: Path) -> Path:
 
 def later_parts(first: Path) -> dict[int, Path]:
     """The files beside `first` that are named like its continuations, in order."""
-    matches = ((_PART_STEM.fullmatch(path.stem), path) for path in first.parent.iterdir())
+    # A folder may hold thousands of recordings, and paths are slow to make.
+    names = (name for name in os.listdir(first.parent) if name.startswith(first.stem))  # noqa: PTH208
+    matches = ((_PART_STEM.fullmatch(path.stem), path) for path in map(first.with_name, names))
     named = ((int(match[2]), path) for match, path in matches if match)
     return dict(sorted((part, path) for part, path in named if part > 1 and path == part_path(first, part)))

@@ -19,11 +19,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise RigError(f"{assignment!r} is not KEY=VALUE; write it like delayer.delay_ps=1000")
-        changes[key.strip()] = _parse_value(text.strip())
+        changes[key.strip()] = parse_value(text.strip())
     return changes
 
 
-def _parse_value(text: str) -> Any:
+def parse_value(text: str) -> Any:
     for candidate in (text, f"[{text}]" if "," in text else text.lower()):
         try:
             return json.loads(candidate)
@@ -47,6 +47,22 @@ def look_up(document: Mapping[str, Any], key: str) -> Any:
     for name in key.split("."):
         found = found.get(name) if isinstance(found, Mapping) else None
     return found
+
+
+def flattened(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Every value of a document, by dotted key."""
+    values = {}
+    for name, value in document.items():
+        values |= (
+            flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+        )
+    return values
+
+
+def differing_keys(*settings: Mapping[str, Any]) -> list[str]:
+    """Of flattened documents, in their order. A key that one of them lacks counts as None there."""
+    keys = dict.fromkeys(key for values in settings for key in values)
+    return [key for key in keys if any(values.get(key) != settings[0].get(key) for values in settings)]
 
 
 def with_changes(document: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
