@@ -144,7 +144,7 @@ def describe(recording: Recording, size_bytes: int | None = None) -> Listing:
 
 
 def conditions(recording: Recording) -> dict[str, Any]:
-    """By dotted key: the settings at the start, each device's identity, and when each calibration was made."""
+    """By dotted key: the settings at the start, the devices' identities and the calibrations' dates."""
     facts = {**describe(recording).settings, **flattened(recording.start.get("devices", {}), "identity.")}
     prefix = ASSET_PREFIX + CALIBRATION_PREFIX
     count = sum(topic.startswith(prefix) for topic in recording.topics)
