@@ -1,6 +1,6 @@
 """Settings of cameras and positioners: what each kind declares, then each model."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -20,6 +20,8 @@ class CameraSettings(DeviceSettings):
     """What all cameras have. A model narrows the bounds of `exposure_s` to what it can do."""
 
     device_kind = "camera"
+    has_mechanical_shutter: ClassVar[bool] = False
+    """Whether every picture wears the camera, so that a live view must be sparing."""
 
     exposure_s: Annotated[float, LIVE] = Field(0.2, ge=1e-4, le=3600)
     """Exposure time. Views carry the value that the camera reports."""
@@ -75,27 +77,23 @@ class PositionerSettings(DeviceSettings):
         return max(low_mm, controller_mm[0]), min(high_mm, controller_mm[1])
 
 
-class D850Settings(CameraSettings):
-    """A Nikon D850 on USB, with its mode dial on M."""
+class GphotoSettings(CameraSettings):
+    """A Canon EOS or a Sony alpha on USB, with its mode dial on M."""
+
+    has_mechanical_shutter = True
 
     port: str | None = Field(None, max_length=100)
     """The camera's gphoto2 port, such as `usb:001,004`. Needed only with several cameras."""
-    exposure_s: Annotated[float, LIVE] = Field(0.2, ge=1 / 8000, le=30)
-    """Shutter time. The camera takes the nearest of its third-stop steps, and views carry that value."""
-    iso: Annotated[int, LIVE] = Field(400, ge=32, le=51200)
-    """Sensitivity. The camera takes the nearest of its third-stop steps, and views carry that value."""
+    exposure_s: Annotated[float, LIVE] = Field(0.2, ge=1 / 4000, le=30)
+    """Shutter time. The camera takes the nearest of its steps, and views carry that value."""
+    iso: Annotated[int, LIVE] = Field(400, ge=32, le=409_600)
+    """Sensitivity. The camera takes the nearest of its steps, and views carry that value."""
     image_format: Literal["raw", "jpeg"] = "raw"
     """`raw` gives sensor counts. `jpeg` is linearised as sRGB, which is only roughly right."""
-    sensor_width_mm: float = Field(35.9, gt=0, le=100)
-    """Width of the image area in use: 35.9 for FX, or 23.5 for DX."""
     electrons_per_count_at_iso_100: float | None = Field(None, gt=0, le=1000)
     """Gain of one photosite in raw files, if it has been measured."""
     busy_timeout_s: float = Field(5.0, ge=0, le=120)
     """How long to keep asking a camera that says it is busy."""
-
-    @property
-    def view_shape(self) -> tuple[int, ...]:
-        return 2752, 4128, 3
 
     @property
     def unit(self) -> str:
@@ -108,6 +106,21 @@ class D850Settings(CameraSettings):
     @property
     def gain_fields(self) -> list[str]:
         return ["iso", "image_format"]
+
+
+class D850Settings(GphotoSettings):
+    """A Nikon D850 on USB, with its mode dial on M."""
+
+    exposure_s: Annotated[float, LIVE] = Field(0.2, ge=1 / 8000, le=30)
+    """Shutter time. The camera takes the nearest of its third-stop steps, and views carry that value."""
+    iso: Annotated[int, LIVE] = Field(400, ge=32, le=51200)
+    """Sensitivity. The camera takes the nearest of its third-stop steps, and views carry that value."""
+    sensor_width_mm: float = Field(35.9, gt=0, le=100)
+    """Width of the image area in use: 35.9 for FX, or 23.5 for DX."""
+
+    @property
+    def view_shape(self) -> tuple[int, ...]:
+        return 2752, 4128, 3
 
 
 class StageSettings(PositionerSettings):

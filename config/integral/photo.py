@@ -1,6 +1,7 @@
 """A photograph as an array that is linear in light, and how the bytes of a file become one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -70,6 +71,19 @@ def linearise(pixels: NDArray[Any], *, srgb: bool = True, top_code: int = 0) -> 
         levels = np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4)
     linear: NDArray[np.float32] = levels.astype(np.float32)[pixels]
     return linear
+
+
+def bayer_cells(mosaic: NDArray[Any], channels: Sequence[int]) -> NDArray[np.float32]:
+    """One pixel for each 2 x 2 cell, so that the noise of neighbours stays independent.
+
+    `channels` are those of a cell's sites, row by row. Green is the mean of its two.
+    """
+    height, width = mosaic.shape[0] // 2, mosaic.shape[1] // 2
+    pixels = np.zeros((height, width, 3), np.float32)
+    for (row, column), channel in zip(np.ndindex(2, 2), channels, strict=True):
+        pixels[..., channel] += mosaic[row::2, column::2][:height, :width]
+    pixels[..., 1] /= 2
+    return pixels
 
 
 def check_pixels(*lengths: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import rawpy
 from numpy.typing import NDArray
 
-from scotopic.config.integral.photo import Photo, check_pixels
+from scotopic.config.integral.photo import Photo, bayer_cells, check_pixels
 
 _ORIENTATION_OF_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
 
@@ -38,19 +38,13 @@ def decode_raw(data: bytes) -> Photo:
 
 
 def _bayer_cells(raw: rawpy.RawPy) -> NDArray[np.float32]:
-    """One pixel for each 2 x 2 cell, so that the noise of neighbours stays independent."""
-    mosaic, black = raw.raw_image_visible, raw.black_level_per_channel
-    height, width = mosaic.shape[0] // 2, mosaic.shape[1] // 2
-    pixels = np.zeros((height, width, 3), np.float32)
-    dark = np.zeros(3, np.float32)
-    for row, column in np.ndindex(2, 2):
-        site = raw.raw_color(row + raw.sizes.top_margin, column + raw.sizes.left_margin)
-        channel = 1 if site == 3 else site
-        pixels[..., channel] += mosaic[row::2, column::2][:height, :width]
-        dark[channel] += black[site]
+    top, left = raw.sizes.top_margin, raw.sizes.left_margin
+    sites = [raw.raw_color(top + row, left + column) for row, column in np.ndindex(2, 2)]
+    channels = [1 if site == 3 else site for site in sites]
+    pixels = bayer_cells(raw.raw_image_visible, channels)
+    black = bayer_cells(np.take(raw.black_level_per_channel, sites).reshape(2, 2), channels)
     for channel in range(3):
-        pixels[..., channel] -= dark[channel]
-    pixels[..., 1] /= 2
+        pixels[..., channel] -= black[0, 0, channel]
     return pixels
 
 

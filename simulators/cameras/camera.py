@@ -1,7 +1,5 @@
 """What the emulators of cameras share."""
 
-from typing import ClassVar
-
 from scotopic.config.integral.devices import CameraSettings
 from scotopic.simulators.emulator import Emulator
 from scotopic.simulators.positioners.carriage import scene_settings
@@ -10,7 +8,7 @@ from scotopic.simulators.positioners.carriage import scene_settings
 class CameraEmulator(Emulator):
     """It photographs `IntegralScene(world).reflectance()`, and tells the scene what the truth looks like."""
 
-    monochrome: ClassVar[bool] = False
+    monochrome = False
     """Whether its pictures are the mean of the scene's three colours."""
 
     def white(self) -> float:

@@ -10,15 +10,15 @@ from PIL import Image
 from scotopic.simulators.integral.sensor import BLACK_LEVEL, SATURATION_LEVEL
 
 
-def raw_file(mosaic: NDArray[np.uint16]) -> bytes:
-    """A DNG, which LibRaw reads by the same calls as a NEF. It states a white level that is never reached."""
+def raw_file(mosaic: NDArray[np.uint16], stated_white_level: int | None = 2**14 - 1) -> bytes:
+    """A DNG, which LibRaw reads by the same calls as any maker's file. None states the true white level."""
     file = io.BytesIO()
     tags = [
         (33421, "H", 2, (2, 2), False),  # size of the mosaic's cell
         (33422, "B", 4, (0, 1, 1, 2), False),  # RGGB
         (50706, "B", 4, (1, 4, 0, 0), False),  # DNG version
         (50714, "H", 1, BLACK_LEVEL, False),
-        (50717, "H", 1, 2**14 - 1, False),
+        (50717, "H", 1, stated_white_level or SATURATION_LEVEL, False),
     ]
     tifffile.imwrite(file, mosaic, photometric=tifffile.PHOTOMETRIC.CFA, extratags=tags, metadata=None)
     return file.getvalue()

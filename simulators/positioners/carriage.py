@@ -32,8 +32,8 @@ class Carriage:
         self._world = world
         self._axes = world.array("carriage", _AXIS, (2,))
 
-    def place(self, travel_mm: Span, motor_mm: float) -> None:
-        self._axes[:] = (*travel_mm, motor_mm, motor_mm, 0, 0, motor_mm, 0)
+    def place(self, travel_mm: Span, motor_mm: float, axis: int | slice = slice(None)) -> None:
+        self._axes[axis] = (*travel_mm, motor_mm, motor_mm, 0, 0, motor_mm, 0)
 
     def travel_mm(self, axis: int) -> Span:
         return float(self._axes[axis]["low_mm"]), float(self._axes[axis]["high_mm"])

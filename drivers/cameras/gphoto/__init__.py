@@ -1,0 +1,1 @@
+"""Canon, Nikon and Sony bodies, through libgphoto2."""

@@ -1,0 +1,1 @@
+"""Stages that Micro-Manager's adapters drive."""

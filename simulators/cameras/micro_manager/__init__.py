@@ -1,0 +1,1 @@
+"""The emulator of a camera behind Micro-Manager."""

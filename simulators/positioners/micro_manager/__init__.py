@@ -1,0 +1,1 @@
+"""The emulator of a stage behind Micro-Manager."""
