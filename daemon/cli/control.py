@@ -28,6 +28,7 @@ def _client(port: int, host: str, key: Path | None) -> "Client":
 def start(
     duration_s: opt.Duration = None,
     cycles: opt.Cycles = None,
+    until: opt.Until = None,
     arm: opt.Arm = None,
     record: Annotated[
         str | None, typer.Option(metavar="NAME", help="Record under this name in the daemon's data folder.")
@@ -42,7 +43,7 @@ def start(
     opt.refuse_both(record, no_record)
     target = record or (False if no_record else None)
     session = _client(port, host, key).start(
-        cycles=cycles, duration_s=duration_s, arm=arm, record=target, notes=notes
+        cycles=cycles, duration_s=duration_s, until=until, arm=arm, record=target, notes=notes
     )
     print(f"session {session} started")
 

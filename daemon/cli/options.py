@@ -28,6 +28,15 @@ RigArgument = Annotated[
 Port = Annotated[
     int, typer.Option(min=1, max=65529, help="Control port N. Results use N+1 and raw frames N+2.")
 ]
+OwnRig = Annotated[
+    str | None, typer.Option("--rig", metavar="RIG", help="Run this rig, instead of using a running daemon.")
+]
+OwnPort = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=65529, help="Control port. By default 5550, or a free one for a simulated --rig."
+    ),
+]
 Host = Annotated[str, typer.Option(help="The daemon's machine.")]
 KeyFile = Annotated[
     Path | None, typer.Option("--key", help="A key file from `scotopic keys`, for another machine.")
@@ -43,6 +52,10 @@ Duration = Annotated[
 ]
 Cycles = Annotated[
     int | None, typer.Option("--frames", metavar="N", min=1, help="Stop after N windows, sweeps or scans.")
+]
+Until = Annotated[
+    str | None,
+    typer.Option(metavar="GOAL", help='Stop at a goal: "1e7 photons", "95% within 3 mm" or "90% right".'),
 ]
 Arm = Annotated[
     bool | None,

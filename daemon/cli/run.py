@@ -44,6 +44,7 @@ def run(
     rig: opt.RigArgument,
     duration_s: opt.Duration = None,
     cycles: opt.Cycles = None,
+    until: opt.Until = None,
     assignments: opt.Assignments = None,
     record: _RecordFile = None,
     no_record: opt.NoRecord = False,
@@ -58,7 +59,7 @@ def run(
 ) -> None:
     """Run one session in the foreground. The exit status is 0 only if it completed with nothing lost."""
     checked = _launched_rig(rig, assignments)
-    plan = SessionPlan(cycles, duration_s, arm, _recording_target(record, no_record), notes)
+    plan = SessionPlan(cycles, duration_s, arm, _recording_target(record, no_record), notes, until)
     options = DaemonOptions(port, listen, emulators, metrics_port=metrics_port, console=console)
     _conclude(_run_daemon(checked, options, plan), as_json)
 

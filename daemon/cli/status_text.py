@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scotopic.daemon.links.fault import switch_off_warning
+from scotopic.daemon.monitoring.goal_text import ending_text, goal_text
 from scotopic.daemon.monitoring.losses import describe_loss
 
 Json = dict[str, Any]
@@ -31,7 +32,8 @@ def status_lines(status: Json) -> Iterator[str]:
 
 
 def summary_lines(summary: Json) -> Iterator[str]:
-    yield f"session {summary['session']}: {summary['outcome']} after {summary['duration_s']:.1f} s"
+    how = f"{summary['outcome']} after {summary['duration_s']:.1f} s{ending_text(summary)}"
+    yield f"session {summary['session']}: {how}"
     yield from _count_lines(summary)
     yield from (f"  fault: {fault}" for fault in summary["faults"])
     for name, safety in summary["safety"].items():
@@ -67,6 +69,8 @@ def _count_lines(figures: Json) -> Iterator[str]:
         latency = f", p99 latency {counts['latency_p99_ms']:.1f} ms" if counts["latency_p99_ms"] else ""
         skipped = f"{counts['skipped']:,} skipped"
         yield f"  {name}: {counts['frames']:,} results at {rate(counts)}, {skipped}{latency}"
+    if goal := figures.get("goal"):
+        yield f"  goal {goal['text']}: {goal_text(goal)}"
     if (recording := figures["recording"]) and recording.get("files"):
         room = f", room for {recording['seconds_left'] / 3600:,.1f} h" if recording["seconds_left"] else ""
         lost = f", {recording['lost_results']:,} results lost" if recording["lost_results"] else ""

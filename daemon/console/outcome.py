@@ -5,6 +5,7 @@ from typing import Any
 
 from scotopic.daemon.console.widgets import Tone
 from scotopic.daemon.console.wording import duration_text
+from scotopic.daemon.monitoring.goal_text import ending_text
 from scotopic.daemon.monitoring.losses import describe_loss
 
 
@@ -16,6 +17,8 @@ def outcome(summary: Mapping[str, Any]) -> tuple[str, Tone]:
         text, tone = f"{text} at {summary['cycles']:,} of {planned['cycles']:,} cycles", "warn"
     elif text != "completed" and planned.get("duration_s"):
         text, tone = f"{text} short of {duration_text(planned['duration_s'])}", "warn"
+    if goal := summary.get("goal"):
+        text, tone = text + ending_text(summary), tone if goal["met"] else "warn"
     if lost_frames(summary) or (summary.get("recording") or {}).get("lost_results"):
         return f"{text}, with loss", "bad"
     return text, "bad" if summary["faults"] else tone

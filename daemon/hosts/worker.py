@@ -5,10 +5,12 @@ import logging
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scotopic.client.stream import SESSION_END, SESSION_START
 from scotopic.client.wire import decode
 from scotopic.config.frames import RawBlock, Result
+from scotopic.config.goal import Goal
 from scotopic.config.plugins import load_plugin
 from scotopic.config.rig_parser import parse_rig, parse_table
 from scotopic.daemon.hosts.consumer import ConsumerHost
@@ -18,6 +20,9 @@ from scotopic.daemon.hosts.pipeline_feeder import PipelineFeeder
 from scotopic.daemon.hosts.result_messages import result_messages
 from scotopic.daemon.links import reports
 from scotopic.daemon.links.feed import Delivery
+
+if TYPE_CHECKING:
+    from scotopic.daemon.hosts.goal_judge import GoalJudge
 
 # A finished cycle is skipped only when a later one, this much newer, is already waiting.
 _BEHIND_S = 0.25
@@ -30,6 +35,7 @@ class WorkerHost(ConsumerHost):
         self._gateway: GatewayLink | None = None
         self.refusal: str | None = None
         """Why the daemon has no use for this remote worker."""
+        self._judge: GoalJudge | None = None
         self._lossless = False
         self._skipped = 0
         self._notice = ""
@@ -51,7 +57,13 @@ class WorkerHost(ConsumerHost):
         )
         return {"files": [str(path) for path in pipeline.files()]}
 
-    def do_join(self, session: str, feed: str, gateway: str) -> None:
+    def do_join(self, session: str, feed: str, gateway: str, goal: str | None) -> None:
+        """`goal` is given to the one pipeline that judges it."""
+        self._judge = None
+        if goal:
+            from scotopic.daemon.hosts.goal_judge import GoalJudge
+
+            self._judge = GoalJudge(Goal.parse(goal))
         self._leave_gateway()
         self._gateway = GatewayLink(gateway, self.launch.token, self.launch.key)
         self._skipped, self._notice, self._noticed_s = 0, "", -_NOTICE_EVERY_S
@@ -77,7 +89,9 @@ class WorkerHost(ConsumerHost):
             self._send(result)
         if block:
             self.count(message.topic, message.header)
-        if is_due and block and self._is_behind(block, delivery.stamp_s):
+        # The result that met the goal stays the last, since noise could put the next one just short of it.
+        is_over = self._judge is not None and self._judge.is_met
+        if is_due and block and (is_over or self._is_behind(block, delivery.stamp_s)):
             self._skipped += block.ends_cycle
             for result in self._feeder.pipeline.skip():
                 self._send(result)
@@ -121,6 +135,11 @@ class WorkerHost(ConsumerHost):
     def _publish(self, stamp_s: float | None = None) -> None:
         result = self._feeder.pipeline.reconstruct()
         self._send(result, stamp_s)
+        if (judge := self._judge) and result.final and stamp_s is not None:
+            steering = (
+                self._feeder.pipeline.steer(result, judge.goal.within_m) if judge.goal.is_adaptive else {}
+            )
+            self.tell(judge.read(result, self._feeder.envelope, steering))
         if result.notice != self._notice and time.monotonic() - self._noticed_s > _NOTICE_EVERY_S:
             self._notice = result.notice
             if result.notice:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, TypeAdapter
+from pydantic import Field, FiniteFloat, PlainValidator, PositiveInt, TypeAdapter
 
 from scotopic.client.header import encode_header
 from scotopic.daemon.links.fault import Fault
@@ -97,6 +97,19 @@ class Replayed(Report):
 @dataclass
 class Completed(Report):
     """The session has reached its limit."""
+
+
+@dataclass
+class GoalReading(Report):
+    """How near a final result is to the session's goal."""
+
+    session: str
+    cycles: PositiveInt
+    value: Annotated[FiniteFloat, Field(ge=0)]
+    """As `Goal.shortfall` takes it. 0 if there is too little to judge."""
+    is_met: bool
+    reach_cycles: int | None
+    steering: Json
 
 
 @dataclass

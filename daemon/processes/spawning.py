@@ -3,7 +3,8 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from typing import BinaryIO
 
 
@@ -34,3 +35,13 @@ def take_parent_pipe() -> BinaryIO:
     parent_pipe = os.fdopen(os.dup(0), "rb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     return parent_pipe
+
+
+def on_end_of_input(action: Callable[[], None]) -> None:
+    parent_pipe = take_parent_pipe()
+
+    def wait() -> None:
+        parent_pipe.read()
+        action()
+
+    threading.Thread(target=wait, daemon=True).start()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from scotopic.config.goal import Goal
 from scotopic.daemon.hosts.acquisition import AcquisitionHost
 from scotopic.daemon.hosts.consumer import ConsumerHost
 from scotopic.daemon.hosts.gateway import GatewayHost
@@ -24,8 +25,15 @@ _REMOTE_WORKER_S = 60.0
 
 class Consumers:
     def __init__(
-        self, session: str, children: Children, bus: Bus, events: Events, counts: FrameCounts
+        self,
+        session: str,
+        children: Children,
+        bus: Bus,
+        events: Events,
+        counts: FrameCounts,
+        goal: Goal | None,
     ) -> None:
+        self._goal = goal
         self.joined: set[Child[ConsumerHost]] = set()
         self.recorder: Child[RecorderHost] | None = None
         """Set once it has a file open."""
@@ -54,7 +62,8 @@ class Consumers:
         feed = self._children.need(ACQUISITION).facts["address"]
         gateway = self._children.need(GATEWAY).facts["address"]
         await self._admit(worker)
-        await worker.call(WorkerHost.do_join, CALL_S, session=self._session, feed=feed, gateway=gateway)
+        goal = self._goal.text if self._goal and self._goal.pipeline == worker.name else None
+        await worker.call(WorkerHost.do_join, CALL_S, self._session, feed, gateway, goal)
         self.joined.add(worker)
 
     async def join_recorder(self, path: Path, workers: list[Child[WorkerHost]], *, keep_raw: bool) -> None:

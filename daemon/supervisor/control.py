@@ -156,7 +156,9 @@ async def _carry_out(request: Request, supervisor: Supervisor, is_connected: IsC
             await leases.admit(request.lease)
             name = f"{record.removesuffix('.mcap')}.mcap" if isinstance(record, str) else ""
             target = data_folder("recordings") / name if isinstance(record, str) else record
-            plan = SessionPlan(request.cycles, request.duration_s, request.arm, target, request.notes)
+            plan = SessionPlan(
+                request.cycles, request.duration_s, request.arm, target, request.notes, request.until
+            )
             return {"session": await supervisor.start(plan)}
         case Set():
             await leases.admit(request.lease)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
@@ -10,7 +9,7 @@ from scotopic.config.errors import ScotopicError
 from scotopic.config.rig import Rig
 from scotopic.daemon.links.network import Network
 from scotopic.daemon.processes.endings import Turn, on_signals, on_windows_ending
-from scotopic.daemon.processes.spawning import take_parent_pipe
+from scotopic.daemon.processes.spawning import on_end_of_input
 from scotopic.daemon.supervisor.child import Json
 from scotopic.daemon.supervisor.console_keeper import keep_console
 from scotopic.daemon.supervisor.control import ControlServer
@@ -47,7 +46,7 @@ async def _run(
         cleanup.enter_context(on_signals(go))
         on_windows_ending(go, Turn.SUPERVISOR)
         if options.tethered:
-            _on_end_of_input(go)
+            on_end_of_input(go)
         control = ControlServer(network)
         cleanup.enter_context(control.socket)
         supervisor = Supervisor(rig, options, network)
@@ -113,13 +112,3 @@ def _from_any_thread(read: Callable[[], Json]) -> Callable[[], Json]:
         return read()
 
     return lambda: asyncio.run_coroutine_threadsafe(in_loop(), loop).result(timeout=5.0)
-
-
-def _on_end_of_input(action: Callable[[], None]) -> None:
-    parent_pipe = take_parent_pipe()
-
-    def wait() -> None:
-        parent_pipe.read()
-        action()
-
-    threading.Thread(target=wait, daemon=True).start()

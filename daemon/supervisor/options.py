@@ -37,3 +37,5 @@ class SessionPlan:
     record: bool | Path | None = None
     """By default only real hardware is recorded."""
     notes: str = ""
+    until: str | None = None
+    """A goal, which ends the session unless a limit comes first."""

@@ -75,6 +75,7 @@ class Start(_Order):
     arm: bool | None = None
     record: bool | _FileName | None = None
     notes: str = Field("", max_length=10_000)
+    until: str | None = Field(None, max_length=200)
 
 
 class Set(_Order):

@@ -8,6 +8,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, Literal
 
+from scotopic.config.goal import Goal
 from scotopic.daemon.hosts.acquisition import AcquisitionHost
 from scotopic.daemon.hosts.gateway import GatewayHost
 from scotopic.daemon.hosts.host import Host
@@ -32,6 +33,7 @@ from scotopic.daemon.supervisor.children import Children, all_of
 from scotopic.daemon.supervisor.consumers import CALL_S, DRAIN_S, Consumers
 from scotopic.daemon.supervisor.events import Events
 from scotopic.daemon.supervisor.frame_counts import FrameCounts
+from scotopic.daemon.supervisor.goal_progress import GoalProgress
 from scotopic.daemon.supervisor.options import SessionPlan
 from scotopic.daemon.supervisor.safety import Safety
 from scotopic.daemon.supervisor.session_figures import SessionFigures
@@ -60,6 +62,7 @@ class Session:
     ) -> None:
         self.id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(4)}"
         self.plan = plan
+        self.goal = Goal.parse(plan.until).on(children.rig) if plan.until else None
         self.state: Literal["starting", "running", "stopping"] = "starting"
         wants_light = children.rig.simulated if plan.arm is None else plan.arm
         self.armed = wants_light and not replaying and not safety.latch.is_set
@@ -72,6 +75,7 @@ class Session:
         self._limits: Json = {"cycles": plan.cycles, "duration_s": plan.duration_s}
         self._is_hurried = False
         self._outcome: Outcome = "fault"
+        self._is_ended_by_goal = False
         self._ending = asyncio.Event()
         self._restarts: Counter[str] = Counter()
         self._enrolled: set[Child[WorkerHost]] = set()
@@ -81,14 +85,21 @@ class Session:
         self.counts = FrameCounts(
             self.id, [*children.rig.pipelines, *["recorder"] * bool(self._path and self._keeps_raw)]
         )
-        self.consumers = Consumers(self.id, children, bus, events, self.counts)
-        self.figures = SessionFigures(children, events, self.counts, recording=self._path is not None)
+        self.consumers = Consumers(self.id, children, bus, events, self.counts, self.goal)
+        progress = GoalProgress(self.goal, plan) if self.goal else None
+        self.figures = SessionFigures(
+            children, events, self.counts, progress, recording=self._path is not None
+        )
 
     def end(self, outcome: Outcome) -> None:
         self._is_hurried |= outcome != "completed"
         if not self._ending.is_set():
             self._outcome, self.state = outcome, "stopping"
             self._ending.set()
+
+    def meet_goal(self) -> None:
+        self._is_ended_by_goal |= not self._ending.is_set()
+        self.end("completed")
 
     def fail(self, fault: Fault, *, fatal: bool = True) -> None:
         # One failure that ends a session is often met by several of its steps.
@@ -120,7 +131,9 @@ class Session:
         return summary
 
     def worker_failed(self, worker: Child[Host], fault: Fault) -> None:
-        self.fail(fault, fatal=self.state == "starting")
+        # Without the pipeline that judges the goal, the session might never end.
+        is_judge = self.goal is not None and self.goal.pipeline == worker.name
+        self.fail(fault, fatal=self.state == "starting" or is_judge)
         if acquisition := self._children.ready(ACQUISITION):
             acquisition.notify(AcquisitionHost.do_forget, token=worker.token)
         if worker.process and self.state == "running":
@@ -245,11 +258,15 @@ class Session:
         return summary
 
     def _summary(self) -> Json:
+        figures = self.figures.now(final=True)
+        limit = "cycles" if figures["cycles"] == self.plan.cycles else self.plan.duration_s and "duration_s"
+        ended_by = "goal" if self._is_ended_by_goal else limit
         return {
             "outcome": self._outcome,
+            "ended_by": ended_by if self._outcome == "completed" else None,
             "session": self.id,
             "planned": self._limits,
-            **self.figures.now(final=True),
+            **figures,
             "faults": [str(fault) for fault in self.faults],
             "safety": {guardian.name: self._safety.of(guardian) for guardian in self._children.all(GUARDIAN)},
         }

@@ -8,12 +8,22 @@ from scotopic.daemon.supervisor.child import ACQUISITION, GATEWAY, RECORDER, Chi
 from scotopic.daemon.supervisor.children import Children
 from scotopic.daemon.supervisor.events import Events
 from scotopic.daemon.supervisor.frame_counts import FrameCounts
+from scotopic.daemon.supervisor.goal_progress import GoalProgress
 
 _RATE_SAMPLES = 4
 
 
 class SessionFigures:
-    def __init__(self, children: Children, events: Events, counts: FrameCounts, *, recording: bool) -> None:
+    def __init__(
+        self,
+        children: Children,
+        events: Events,
+        counts: FrameCounts,
+        goal: GoalProgress | None,
+        *,
+        recording: bool,
+    ) -> None:
+        self.goal = goal
         self._children = children
         self._events = events
         self._counts = counts
@@ -45,6 +55,7 @@ class SessionFigures:
             "raw": self._counts.raw(acquisition, final=final),
             "results": results,
             "recording": recording,
+            "goal": self.goal and self.goal.report(acquisition.get("elapsed_s", 0.0), final=final),
         }
 
     def live(self) -> Json:

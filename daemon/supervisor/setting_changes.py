@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from textwrap import shorten
 from typing import Any
 
 from scotopic.config.errors import RigError
@@ -18,6 +19,7 @@ from scotopic.daemon.supervisor.session import Session
 _REPLY_S = 5.0
 # A bench may take changes only between scans, and the watchdog bounds each step of a scan.
 _APPLY_S = 7 * 24 * 3600.0
+_SHOWN_LETTERS = 100
 _MAX_WAITING = 100
 _BENCH_SECTIONS = frozenset({"devices", "sequence", "scene"})
 
@@ -108,7 +110,9 @@ class SettingChanges:
             self._for_bench = [other for other in self._for_bench if other is not changes]
         self._adopt(outcome)
         if changes:
-            listed = ", ".join(f"{key} = {value}" for key, value in changes.items())
+            listed = ", ".join(
+                f"{key} = {shorten(str(value), _SHOWN_LETTERS)}" for key, value in changes.items()
+            )
             self._events.emit("setting", f"set {listed}", changes=changes, **outcome)
         if session := self._session():
             session.revive_workers()

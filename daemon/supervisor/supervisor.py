@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from scotopic.config.errors import ScotopicError
+from scotopic.config.overrides import look_up
 from scotopic.config.rig import Rig
 from scotopic.daemon.hosts.gateway import GatewayHost
 from scotopic.daemon.hosts.host import Host
@@ -70,11 +71,11 @@ class Supervisor:
             raise ScotopicError("this daemon is shutting down")
         if plan.arm:
             self.safety.refuse_if_latched()
-        self._fault = None
-        self._assets.clear()
         self.session = Session(
             plan, self.children, self.bus, self.events, self.safety, replaying=self.options.replay is not None
         )
+        self._fault = None
+        self._assets.clear()
         self._running = asyncio.create_task(self._run(self.session))
         return self.session
 
@@ -228,15 +229,39 @@ class Supervisor:
         return status
 
     async def _run(self, session: Session) -> None:
+        document = self.settings.rig.to_document()
+        unsteered = {key: look_up(document, key) for key in self._steered_keys(session)}
         try:
             with self._wakefulness.kept():
                 self.summary = await session.run()
+            if unsteered:
+                await self.changes.apply(unsteered)
             if self.summary["outcome"] == "fault":
                 self._fault = self._fault or session.faults[0]
         finally:
             self.session = None
             self._booted.set()
             self.changes.push_to_workers()
+
+    def _steered_keys(self, session: Session) -> tuple[str, ...]:
+        goal = session.goal
+        return self.settings.rig.pipelines[goal.pipeline].steered_keys if goal and goal.is_adaptive else ()
+
+    def _follow_goal(self, session: Session, worker: str, reading: reports.GoalReading) -> None:
+        progress = session.figures.goal
+        if not progress or (worker, reading.session) != (progress.goal.pipeline, session.id):
+            return
+        progress.add(reading)
+        steering = {
+            key: value for key, value in reading.steering.items() if key in self._steered_keys(session)
+        }
+        if reading.is_met:
+            session.meet_goal()
+        elif steering and session.state == "running":
+            try:
+                self.changes.apply(self.changes.accept(steering))
+            except ScotopicError as refusal:
+                self.events.emit("warning", f"the bench was not steered: {refusal}", part=worker)
 
     def _report(self, fault: Fault) -> None:
         self._fault = self._fault or fault
@@ -254,8 +279,10 @@ class Supervisor:
                 _log.log(level, "%s: %s", child.label, text)
             case reports.Terminated():
                 asyncio.get_running_loop().call_later(_SIGTERM_S, self._on_terminated, child)
+            case reports.GoalReading() if session:
+                self._follow_goal(session, child.name, report)
             case _ if child.role is WORKER:
-                pass  # A remote worker has no say in the session.
+                pass  # A remote worker has no other say in the session.
             case reports.Faulted(fault):
                 self._report(fault)
             case reports.SafetyKnown(is_safe=False):
