@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,17 +65,18 @@ class Client:
         *,
         cycles: int | None = None,
         duration_s: float | None = None,
+        until: str | None = None,
         arm: bool | None = None,
         record: bool | str | None = None,
         notes: str = "",
     ) -> str:
         """Start a session and return its id.
 
-        It ends after `cycles` windows, sweeps or scans, after `duration_s`, or at `stop`. A real laser stays
-        locked unless `arm` is true. `record` may name a file in the daemon's data folder; real hardware
-        records unless it is false.
+        It ends after `cycles` windows, sweeps or scans, after `duration_s`, at a goal such as
+        `until="95% within 3 mm"`, or at `stop`. A real laser stays locked unless `arm` is true. `record` may
+        name a file in the daemon's data folder; real hardware records unless it is false.
         """
-        limits = {"cycles": cycles, "duration_s": duration_s}
+        limits = {"cycles": cycles, "duration_s": duration_s, **({"until": until} if until else {})}
         return str(self._order("start", **limits, arm=arm, record=record, notes=notes)["session"])
 
     def stop(self) -> Json | None:
@@ -172,12 +175,16 @@ class Client:
             timeout_s=timeout_s,
         )
 
-    def acquire(self, cycles: int = 1, *, timeout_s: float = 600.0, **start: Any) -> dict[str, Message]:
+    def acquire(
+        self, cycles: int | None = None, *, timeout_s: float = 600.0, **start: Any
+    ) -> dict[str, Message]:
         """Run one session and return its last final message on each result and truth topic.
 
-        The `end` event is under "event". Other arguments go to `start`. A session that does not complete
-        raises `RefusedError`.
+        The `end` event is under "event". Other arguments go to `start`. It takes one cycle, unless `cycles`
+        or `until` is given. A session that does not complete raises `RefusedError`.
         """
+        if cycles is None and not start.get("until"):
+            cycles = 1
         with self.subscribe("result/", "truth/", "event", timeout_s=timeout_s) as subscriber:
             session = self.start(cycles=cycles, **start)
             try:
@@ -192,6 +199,44 @@ class Client:
         if end["outcome"] != "completed" or end["faults"]:
             raise RefusedError("; ".join([end["message"], *end["faults"]]))
         return last
+
+    def scan(
+        self,
+        grid: Mapping[str, Iterable[Any] | str],
+        output: Path | str,
+        *,
+        cycles: int | None = None,
+        duration_s: float | None = None,
+        until: str | None = None,
+        settle_s: float | None = None,
+        arm: bool | None = None,
+        record: bool | None = None,
+        notes: str = "",
+        resume: bool = False,
+        rig: Path | str | None = None,
+        recording: Path | str | None = None,
+        progress: Callable[[Json], object] = lambda _: None,
+    ) -> Path:
+        """Run `scotopic scan` over each key's values, and return the file once it has every point.
+
+        It uses this daemon, unless `rig` or `recording` is given. `progress` gets `done`, `total`, `left_s`
+        and `point`. A scan that is refused or ends early raises `RefusedError`.
+        """
+        from scotopic.client.scan_process import ScanProcess, axis_text
+
+        options = {"output": output, "frames": cycles, "duration": duration_s, "until": until}
+        options |= {
+            "settle": settle_s,
+            "arm": arm,
+            "record": record,
+            "notes": notes,
+            "resume": resume or None,
+        }
+        own = {"port": self.daemon.port, "host": self.daemon.host, "key": self._key_file}
+        source = {"rig": rig, "recording": recording} if rig or recording else own
+        for line in ScanProcess(starmap(axis_text, grid.items()), options | source).follow(progress):
+            print(line, file=sys.stderr)
+        return Path(output)
 
     def _order(self, command: str, **arguments: Any) -> Json:
         return self._ask(command, _SLOW_COMMAND_S, **(self._lease | arguments))

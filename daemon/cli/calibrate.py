@@ -14,10 +14,7 @@ def calibrate(
         list[str] | None,
         typer.Argument(metavar="[NAME]...", help="Calibrations to run, or `all`. With none, list them."),
     ] = None,
-    rig: Annotated[
-        str | None,
-        typer.Option("--rig", metavar="RIG", help="Run this rig, instead of using a running daemon."),
-    ] = None,
+    rig: opt.OwnRig = None,
     assignments: opt.Assignments = None,
     parameters: Annotated[
         list[str] | None,
@@ -35,12 +32,7 @@ def calibrate(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also write the measured maps and curves here.")
     ] = None,
-    port: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=65529, help="Control port. By default 5550, or a free one for a simulated --rig."
-        ),
-    ] = None,
+    port: opt.OwnPort = None,
 ) -> None:
     """Measure the bench's calibrations, which pipelines then use."""
     from scotopic.daemon.calibration.terminal import Job

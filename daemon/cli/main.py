@@ -20,6 +20,7 @@ from scotopic.daemon.cli import (
     network,
     reprocess,
     run,
+    scan,
 )
 from scotopic.daemon.processes.threads import SHORT_SPIN
 
@@ -36,6 +37,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "release": control.release,
     "console": console.console,
     "run": run.run,
+    "scan": scan.scan,
     "replay": run.replay,
     "export": export.export,
     "reprocess": reprocess.reprocess,

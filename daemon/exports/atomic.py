@@ -42,9 +42,9 @@ def check_replaceable(path: Path, *inputs: str | Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a hidden name beside `path`, which takes its place once it is whole and on the disk."""
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+def replacing(path: Path, folder: Path | None = None) -> Iterator[Path]:
+    """Gives a hidden name beside `path`, or in `folder`, which takes its place once it is on the disk."""
+    partial = (folder or path.parent) / f".{secrets.token_hex(6)}.partial"
     try:
         with _failure_explained(path):
             yield partial

@@ -12,7 +12,7 @@ from scotopic.config.frames import Output
 from scotopic.config.plugins import plugin_names
 from scotopic.config.rig import Rig
 from scotopic.daemon.recording import recorded_rig, recording_warnings
-from scotopic.daemon.reprocess.offline_pipeline import OfflinePipeline, finished_cycles
+from scotopic.daemon.reprocess.offline_pipeline import CycleResult, OfflinePipeline, finished_cycles
 
 _log = logging.getLogger(__name__)
 
@@ -30,15 +30,21 @@ def reconstruct_recording(
             name, table = _choose(recording, recorded.at(recording.start), pipeline)
         changes = {f"pipelines.{name}.{key}": value for key, value in {**table, **settings}.items()}
         with recorded_rig(recording, changes) as rig:
-            offline, cycles = OfflinePipeline(recording, rig, name), finished_cycles(recording)
-            # The last cycles may have given nothing, so look further and further back.
-            for tried in (cycles[-(2**power) :] for power in range(len(cycles).bit_length() + 1)):
-                if last := deque((each for each in offline.results(tried) if not each.is_leftover), maxlen=1):
-                    for warning in (*recording_warnings(recording), *offline.warnings()):
-                        _log.warning("warning: %s", warning)
-                    return last[0].result.outputs
+            offline = OfflinePipeline(recording, rig, name)
+            if last := last_result(offline, finished_cycles(recording)):
+                for warning in (*recording_warnings(recording), *offline.warnings()):
+                    _log.warning("warning: %s", warning)
+                return last.result.outputs
         reasons = "".join(f"; {text}" for text in (*recording.damage[:1], *offline.warnings()[:1]))
         raise InputError(f"{path}: none of its cycles gives a result{reasons}")
+
+
+def last_result(offline: OfflinePipeline, cycles: range) -> CycleResult | None:
+    """The last cycles may have given nothing, so this looks further and further back."""
+    for tried in (cycles[-(2**power) :] for power in range(len(cycles).bit_length() + 1)):
+        if last := deque((each for each in offline.results(tried) if not each.is_leftover), maxlen=1):
+            return last[0]
+    return None
 
 
 def _choose(recording: Recording, rig: Rig, pipeline: str) -> tuple[str, dict[str, Any]]:
