@@ -46,7 +46,7 @@ _RECONNECT_S = 0.4
 # A message this large always gets fresh memory, and a fault for every 4 kB costs more than receiving it.
 _BULKY_BYTES = 32 << 20
 _LARGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
-# A replay's queues fill and drain all the time, and their memory would go back to the system each time.
+# Queues fill and drain all the time, and their memory would go back to the system each time.
 _KEPT_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(_BULKY_BYTES), "MALLOC_TRIM_THRESHOLD_": str(2 * _BULKY_BYTES)}
 
 
@@ -240,8 +240,7 @@ class Children:
         name = name or role.title
         await self._dismiss(filter(None, [self.last(role, name)]))
         is_bulky = self.rig.sequence.raw_block_bytes(self.rig) >= _BULKY_BYTES
-        variables = thread_limits(threads) | (_LARGE_PAGES if is_bulky else {})
-        variables |= _KEPT_HEAP if self._options.replay else {}
+        variables = thread_limits(threads) | _KEPT_HEAP | (_LARGE_PAGES if is_bulky else {})
         self._members[role, name] = self._bus.start(name, role, variables)
         return self._members[role, name]
 
