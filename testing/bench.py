@@ -45,6 +45,8 @@ class LocalBench:
         with ExitStack() as session:
             for device in self._devices.values():
                 session.callback(device.make_safe)
+                device.begin()
+            for device in self._devices.values():
                 if armed and isinstance(device, Emitter):
                     device.emit()
             for block in session.enter_context(closing(sequence.acquire(self))):

@@ -76,6 +76,8 @@ class GuardianHost(Host):
         self.active = self._may_be_live = True
         if not isinstance(self._device, Emitter):
             self._safety = "free to move"
+        assert self._device
+        self._device.begin()
         self.pinged_s = self._acquisition_seen_s = time.monotonic()
 
     def do_emit(self) -> None:

@@ -67,6 +67,9 @@ class Device(ABC, Generic[SettingsT]):
         """
         return {}
 
+    def begin(self) -> None:
+        """For a guarded device: a session begins, and no laser has been unlocked yet."""
+
     def make_safe(self) -> None:
         """Stop emission or motion and confirm it, or raise. It is called after every session."""
 
