@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,11 +14,13 @@ import pytest
 from scotopic.config.errors import DeviceError
 from scotopic.config.integral.devices import D850Settings
 from scotopic.daemon.hosts.driver_factory import make_driver
-from scotopic.drivers.cameras.gphoto_camera import GphotoCamera
-from scotopic.drivers.cameras.nikon.d850 import D850, parse_choice
+from scotopic.drivers.cameras.gphoto.bodies import BODIES
+from scotopic.drivers.cameras.gphoto.camera import GphotoCamera
+from scotopic.drivers.cameras.gphoto.connection import Connection, abilities_of, parse_choice
 from scotopic.drivers.kinds.camera import PassingError
 from scotopic.simulators import make_emulator
-from scotopic.simulators.cameras.nikon.d850_menu import Menu
+from scotopic.simulators.cameras.gphoto import bodies as emulated
+from scotopic.simulators.cameras.gphoto.menu import Menu
 from scotopic.simulators.integral.photo_files import raw_file
 from scotopic.simulators.integral.sensor import Sensor
 from scotopic.testing import local_bench
@@ -31,6 +34,19 @@ class TestD850(CameraContract):
     rig_changes = SMALL
 
 
+def body(driver, **settings):
+    return SMALL | {"devices.camera": {"driver": driver, "sensor_width_mm": 36.0, **settings}}
+
+
+class TestCanon(TestD850):
+    change = {"exposure_s": 0.4, "iso": 1600}  # noqa: RUF012
+    rig_changes = body("canon-eos", exposure_s=0.02)
+
+
+class TestSony(TestCanon):
+    rig_changes = body("sony-alpha", exposure_s=0.02)
+
+
 @pytest.fixture
 def bench():
     with local_bench("sim-integral", SMALL | {"devices.camera.busy_timeout_s": 0.2}) as bench:
@@ -39,7 +55,16 @@ def bench():
 
 @pytest.mark.parametrize(
     ("text", "number"),
-    [("1/60", 1 / 60), ("10/25", 0.4), ("30", 30), ("Bulb", None), ("x 200", None), ("1/0", None)],
+    [
+        ("1/60", 1 / 60),
+        ("10/25", 0.4),
+        ("30", 30),
+        ("Bulb", None),
+        ("x 200", None),
+        ("1/0", None),
+        ("10.3", 10.3),
+        ("0", None),
+    ],
 )
 def test_reads_shutter_choices(text, number):
     assert parse_choice(text) == number
@@ -64,6 +89,53 @@ def test_overrides_what_a_photographer_left_and_follows_the_dials(bench):
         camera.capture()
 
 
+@pytest.mark.parametrize(
+    ("driver", "variant", "image_format", "menu"),
+    [
+        ("canon-eos", "", "raw", {"imageformat": "RAW", "shutterspeed": "0.3", "drivemode": "Single"}),
+        ("canon-eos", "", "jpeg", {"imageformat": "S1", "capturetarget": "Internal RAM"}),
+        ("canon-eos", "long-format-names", "jpeg", {"imageformat": "Small Fine JPEG"}),
+        ("sony-alpha", "", "jpeg", {"imagequality": "Fine", "imagesize": "Small", "capturetarget": "sdram"}),
+        ("sony-alpha", "older-body", "raw", {"shutterspeed": "1/3", "iso": "400", "autofocus": "2"}),
+    ],
+)
+def test_each_make_is_set_up_in_its_own_words(driver, variant, image_format, menu):
+    with local_bench(
+        "sim-integral", body(driver, exposure_s=0.31, iso=420, image_format=image_format)
+    ) as bench:
+        if variant:
+            bench.world.inject("camera", variant)
+        camera = bench.device("camera")
+        assert {name: Menu(bench.world)[name] for name in menu} == menu
+        assert camera.readback()["exposure_s"] == Menu(bench.world).exposure_s()
+        assert camera.capture().white_level == {"raw": 15520 - 400, "jpeg": 1}[image_format]
+
+
+@pytest.mark.parametrize(
+    ("driver", "variant", "words"),
+    [
+        ("sony-alpha", "mtp-mode", "PC Remote"),
+        ("canon-eos", "mechanical-dial", "keeps autoexposuremode at 'P'"),
+    ],
+)
+def test_a_body_in_the_wrong_mode_says_what_to_turn(driver, variant, words, monkeypatch):
+    monkeypatch.setitem(BODIES, driver, replace(BODIES[driver], lag_s=0.2))
+    with local_bench("sim-integral", body(driver)) as bench:
+        bench.world.inject("camera", variant)
+        with pytest.raises(DeviceError, match=words):
+            bench.device("camera")
+
+
+def test_the_emulated_models_are_those_of_libgphoto2():
+    gphoto2 = pytest.importorskip("gphoto2")
+    makers = {"d850": 0x04B0, "canon-eos": 0x04A9, "sony-alpha": 0x054C}
+    for driver, variants in emulated.BODIES.items():
+        for one in variants.values():
+            abilities = abilities_of(gphoto2, one.model)
+            assert abilities.usb_vendor == makers[driver]
+            assert bool(abilities.operations & gphoto2.GP_OPERATION_CAPTURE_IMAGE) == ("MTP" not in one.model)
+
+
 def test_the_margins_of_a_full_size_raw_file_do_not_change_the_pixel_pitch():
     with local_bench("sim-integral", {"scene.width_px": 4128, "scene.target": "capped"}) as bench:
         pixels = bench.device("camera").capture().pixels
@@ -74,7 +146,7 @@ def test_the_margins_of_a_full_size_raw_file_do_not_change_the_pixel_pitch():
 
 def test_an_image_area_of_another_width_than_the_rig_states_is_refused(bench, monkeypatch):
     camera, dx_file = bench.device("camera"), raw_file(np.full((3616, 5440), 400, np.uint16))
-    monkeypatch.setattr(GphotoCamera, "capture", lambda _: (dx_file, "capt0000.nef"))
+    monkeypatch.setattr(Connection, "capture", lambda _: (dx_file, "capt0000.nef"))
     with pytest.raises(DeviceError, match=r"23\.5 mm wide"):
         camera.capture()
 
@@ -86,8 +158,8 @@ def test_leaves_no_file_on_the_camera_even_with_two_a_shot(bench):
 
 
 def test_notices_a_setting_that_is_silently_not_taken(bench):
-    with closing(GphotoCamera(make_emulator(bench.world, "camera").connect(), "Nikon", None, 0)) as camera:
-        for name, value in (("capturetarget", "Nowhere"), ("shutterspeed", "0.0170s"), ("focusmode", "AF-C")):
+    with closing(Connection(make_emulator(bench.world, "camera").connect(), "Nikon", None, 0)) as camera:
+        for name, value in (("capturetarget", "Nowhere"), ("iso", "110"), ("focusmode", "AF-C")):
             with pytest.raises(DeviceError, match=f"keeps {name} at"):
                 camera.set(name, value)
 
@@ -137,17 +209,17 @@ def test_only_real_hardware_needs_the_gphoto2_package(bench, monkeypatch):
     monkeypatch.setitem(sys.modules, "gphoto2", None)
     assert bench.device("camera").capture().white_level == 15520 - 400
     with pytest.raises(DeviceError, match="no Windows build"):
-        D850(D850Settings(driver="d850")).open()
+        GphotoCamera(D850Settings(driver="d850")).open()
 
 
 VIRTUAL_CAMERA_SCRIPT = """
 import json, gphoto2
 from scotopic.config.errors import DeviceError
 from scotopic.config.integral.photo import decode_photo
-from scotopic.drivers.cameras.gphoto_camera import GphotoCamera
-from scotopic.simulators.cameras.gphoto_library import Library
+from scotopic.drivers.cameras.gphoto.connection import Connection
+from scotopic.simulators.cameras.gphoto.library import Library
 
-camera = GphotoCamera(gphoto2, "Nikon", None, 1.0)
+camera = Connection(gphoto2, "Nikon", None, 1.0)
 camera.set("capturetarget", "Memory card")
 camera.set("autofocus", "Off")
 shutter = camera.choices("shutterspeed")[2]

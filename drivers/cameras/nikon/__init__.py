@@ -1,1 +1,0 @@
-"""Drivers of Nikon's cameras."""

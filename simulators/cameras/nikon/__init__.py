@@ -1,1 +1,0 @@
-"""Emulators of Nikon's cameras."""
