@@ -15,6 +15,8 @@ CodeCounts = NDArray[np.uint32]
 _PADDING = 16
 # The rows of so many pixels about fill the fastest cache.
 _STRIP = 16
+# Read a strip at a time, frames would come slowly from memory. So a band of strips is first copied out.
+_BAND = 8 * _STRIP
 
 
 def new_code_counts(pixel_count: int, code_count: int) -> CodeCounts:
@@ -28,7 +30,8 @@ def count_codes(frames: NDArray[Any] | PhotonList, counts: CodeCounts) -> None:
     if isinstance(frames, PhotonList):
         _count_events(_read_only(frames.events, np.uint32), counts)
     else:
-        _count_frames(_read_only(frames, np.uint16).reshape(-1, len(counts)), counts)
+        rows = _read_only(frames, np.uint16).reshape(-1, len(counts))
+        _count_frames(rows, counts, np.empty((len(rows), _BAND), np.uint16))
 
 
 def _read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
@@ -46,14 +49,21 @@ def _count_events(events: NDArray[np.uint32], counts: CodeCounts) -> None:
 
 
 @kernel
-def _count_frames(frames: NDArray[np.uint16], counts: CodeCounts) -> None:
+def _count_frames(frames: NDArray[np.uint16], counts: CodeCounts, band: NDArray[np.uint16]) -> None:
     """Frames travel whole when most pixels fire. Then counting the empty ones costs less than a branch."""
-    stray = np.uint32(counts.shape[1] - _PADDING)
-    for first in range(0, len(counts), _STRIP):
-        strip = counts[first : first + _STRIP]
+    stray = np.uint16(min(counts.shape[1] - _PADDING, 0xFFFF))
+    for left in range(0, len(counts), _BAND):
+        width = min(_BAND, len(counts) - left)
         for frame in range(len(frames)):
-            codes = frames[frame, first:]
+            codes, copied = frames[frame, left:], band[frame]
+            for pixel in range(width):
+                copied[pixel] = min(codes[pixel], stray)
+        for first in range(0, width, _STRIP):
+            strip = counts[left + first : left + first + _STRIP]
+            for frame in range(len(frames)):
+                codes = band[frame, first:]
+                for pixel in range(_STRIP):  # A constant, so that the loop is unrolled.
+                    if pixel < len(strip):
+                        strip[pixel, codes[pixel]] += np.uint32(1)
             for pixel in range(len(strip)):
-                strip[pixel, min(codes[pixel], stray)] += np.uint32(1)
-        for pixel in range(len(strip)):
-            strip[pixel, 0] = 0
+                strip[pixel, 0] = 0
