@@ -6,18 +6,15 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.config.lidar.sequence import parts_of
-from scotopic.config.lidar.timing import DELAYER, LASER
 from scotopic.simulators.emulator import Emulator
 from scotopic.simulators.lidar.detector import Detector
+from scotopic.simulators.lidar.pulse_train import PulseTrain
 from scotopic.simulators.lidar.scene import LidarScene
 from scotopic.simulators.lidar.sensor import Tdc
-from scotopic.simulators.lidar.timeline import CameraState, DelayerState, LaserState, Timeline
+from scotopic.simulators.lidar.timeline import CameraState, Timeline
 
 _DROPPED_FRAMES = 37
 _MAX_STEP_S = 0.03
-_HAND_SET_INTENSITY_PERCENT = 60.0
-_PLAIN_CABLE = DelayerState(output=1, delay_ps=0, divider=1, width_ns=5)
 
 
 class FrameSource:
@@ -32,8 +29,7 @@ class FrameSource:
         rng = np.random.default_rng([self._scene.settings.seed, 4, int(connections)])
         self._detector = Detector(self._scene, tdc, rng)
         self.camera = Timeline(emulator.world, CameraState)
-        self._laser = Timeline(emulator.world, LaserState)
-        self._delayer = Timeline(emulator.world, DelayerState)
+        self._pulses = PulseTrain(emulator)
         # Close to the wrap of 32 bits, which a real camera reaches after five hours at full rate.
         self._count = 2**32 - int(rng.integers(2000, 6000))
         self.purge()
@@ -48,10 +44,11 @@ class FrameSource:
         return (time.perf_counter() - self._next_start_s) / self.camera.at(self._next_start_s)[0].frame_time_s
 
     def sync_hz(self) -> float:
-        return self._sync_hz(self._laser_at(math.inf)[0], self._delayer_at(math.inf)[0])
+        return self._pulses.at().sync_hz
 
     def sync_duty(self) -> float:
-        duty = self.sync_hz() * self._delayer_at(math.inf)[0].width_ns * 1e-9
+        pulses = self._pulses.at()
+        duty = pulses.sync_hz * pulses.delayer.width_ns * 1e-9
         return 1 - duty if self._emulator.has_fault("inverted-sync") else duty
 
     def read(self, frames: NDArray[np.uint16], capacity: int) -> NDArray[np.uint32]:
@@ -87,40 +84,17 @@ class FrameSource:
         if (early_s := start_s + count * frame_time_s - time.perf_counter()) > 0:
             time.sleep(early_s)
         camera, camera_until_s = self.camera.at(start_s)
-        laser, laser_until_s = self._laser_at(start_s)
-        delayer, delayer_until_s = self._delayer_at(start_s)
-        unchanged_s = min(camera_until_s, laser_until_s, delayer_until_s) - start_s
+        laser, delayer, sync_hz, until_s = self._pulses.at(start_s)
+        unchanged_s = min(camera_until_s, until_s) - start_s
         frames = frames[: max(math.ceil(min(unchanged_s / frame_time_s, count)), 1)]
         timed = camera.timed
-        lacks_sync = timed and not self._sync_hz(laser, delayer)
+        lacks_sync = timed and not sync_hz
         if lacks_sync and self._emulator.has_fault("junk-without-sync"):
             self._detector.scramble(frames)
         elif not camera.enabled or lacks_sync:
             frames[:] = 0
         else:
-            if self._emulator.world.has_fault(LASER, "interlock"):
-                laser = laser._replace(unlocked=0)
             self._detector.expose(frames, frame_time_s, laser, delayer if timed else None)
             if camera.frames_to_sum > 1:
                 frames *= np.uint16(camera.frames_to_sum)
         return len(frames)
-
-    def _laser_at(self, time_s: float) -> tuple[LaserState, float]:
-        """A laser that is not in the rig was switched on by hand, and stays on."""
-        rig = self._emulator.world.rig
-        if LASER in rig.devices:
-            return self._laser.at(time_s)
-        return LaserState(1, 1e12 / parts_of(rig).laser_period_ps, _HAND_SET_INTENSITY_PERCENT), math.inf
-
-    def _delayer_at(self, time_s: float) -> tuple[DelayerState, float]:
-        return (
-            self._delayer.at(time_s)
-            if DELAYER in self._emulator.world.rig.devices
-            else (_PLAIN_CABLE, math.inf)
-        )
-
-    def _sync_hz(self, laser: LaserState, delayer: DelayerState) -> float:
-        muted = not laser.unlocked and self._emulator.world.has_fault(LASER, "no-sync-while-locked")
-        if muted or not delayer.output or self._emulator.has_fault("sync-lost"):
-            return 0.0
-        return laser.rate_hz / delayer.divider

@@ -1,212 +1,99 @@
-"""Draws raw frames photon by photon. The cost follows the photons, not the pixels."""
+"""Draws an array's raw frames photon by photon. The cost follows the photons, not the pixels."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.kernels import njit
 from scotopic.simulators.lidar.objects import Floats
+from scotopic.simulators.lidar.random_draws import KERNEL, STRIDE, TABLE_SIZE, WAITS, entry, mix, uniform
 
-SOURCES = 16
-SHAPE_POINTS = 1024
-TABLE_SIZE = 4096
 CODE_STEPS = 512
 MAX_PILE_UP = 16
+MAX_CROWD = 2 * MAX_PILE_UP
 
-Singles = NDArray[np.float32]
+Words = NDArray[np.uint32]
 
 _U = np.uint64
-_STRIDE = _U(0x9E3779B97F4A7C15)
-_CHUNK_VALUES = 192 << 10
-"""So many stay in a core's cache while every pixel writes to their frames."""
-_PIXEL_BITS = 20
-_PIXEL_MASK = (1 << _PIXEL_BITS) - 1
-
-# The mean of a unit exponential within each of 4096 equally likely intervals.
-_survival = np.arange(TABLE_SIZE, 0, -1) / TABLE_SIZE
-_WAITS = (-np.diff(np.append(_survival * (1 - np.log(_survival)), 0)) * TABLE_SIZE).astype(np.float32)
 
 
-@njit(inline="always")
-def _mix(state: np.uint64) -> np.uint64:
-    """SplitMix64."""
-    state = (state ^ (state >> _U(30))) * _U(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> _U(27))) * _U(0x94D049BB133111EB)
-    return state ^ (state >> _U(31))
+@njit("UniTuple(i8, 2)(u8, f8[::1], f8[:,::1], i8, i8, u4[::1], u4[::1])", **KERNEL)
+def list_photons(
+    state: np.uint64, waits: Floats, rates: Floats, pixel: int, frame_count: int, pixels: Words, frames: Words
+) -> tuple[int, int]:
+    """List each firing's photons from `pixel` on, while there is room. Gives their number and the next pixel.
 
-
-@njit(inline="always")
-def _uniform(bits: np.uint64, shift: int) -> np.float32:
-    return np.float32(np.int32((bits >> _U(shift)) & _U(0xFFFFFF))) * np.float32(2.0**-24)
-
-
-@njit(inline="always")
-def _entry(bits: np.uint64, shift: int) -> np.uint64:
-    return (bits >> _U(shift)) & _U(TABLE_SIZE - 1)
-
-
-@njit(inline="always")
-def _list_firings(
-    firings: NDArray[np.uint32], state: np.uint64, waits: Floats, per_frame: Floats, frames: int
-) -> int:
-    """Write the frame and the pixel of each firing, jumping over the frames in which it does not."""
+    `waits` is the light that each pixel still needs to fire, and is updated. A row of `rates` is the mean
+    photons in a frame, the same in a sync period, and the chance that the first period with a photon has
+    only one.
+    """
     count = 0
-    for pixel in range(len(waits)):
-        frames_per_wait = 1 / per_frame[pixel]
+    while pixel < len(waits) and count + frame_count * MAX_CROWD <= len(pixels):
+        frames_per_wait = 1 / rates[pixel, 0]
         gap, frame = waits[pixel] * frames_per_wait, 0
-        while gap < frames - frame:
-            frame += int(gap)
-            firings[_U(count)] = frame << _PIXEL_BITS | pixel
-            count += 1
+        while gap < frame_count - frame:
+            frame += np.int64(gap)
+            state += STRIDE
+            bits = mix(state)
+            photons, chance = 0, rates[pixel, 2]
+            crowd = np.float64(uniform(bits, 24))
+            while photons < MAX_CROWD:
+                pixels[_U(count)], frames[_U(count)] = pixel, frame
+                count += 1
+                photons += 1
+                crowd -= chance
+                if crowd <= 0:
+                    break
+                chance *= rates[pixel, 1] / (photons + 1)
             frame += 1
-            state += _STRIDE
-            gap = _WAITS[_entry(_mix(state), 0)] * frames_per_wait
-        waits[pixel] = (gap - (frames - frame)) * per_frame[pixel]
-    return count
+            gap = WAITS[entry(bits, 0)] * frames_per_wait
+        waits[pixel] = (gap - (frame_count - frame)) * rates[pixel, 0]
+        pixel += 1
+    return count, pixel
 
 
-@njit(inline="always")
-def _pick_source(bits: np.uint64, shares: Singles, pixel: np.uint64) -> np.uint64:
-    """A binary search with no branches."""
-    pick, source = _uniform(bits, 0), pixel * _U(SOURCES)
-    source += _U(8) * _U(pick >= shares[source + _U(7)])
-    source += _U(4) * _U(pick >= shares[source + _U(3)])
-    source += _U(2) * _U(pick >= shares[source + _U(1)])
-    return source + _U(pick >= shares[source])
-
-
-@njit(inline="always")
-def _flight_ps(bits: np.uint64, source: np.uint64, sources: Singles, shapes: Singles) -> np.float32:
-    cut = sources[source, 2]
-    position = np.sqrt(cut + (np.float32(1) - cut) * _uniform(bits, 24)) * np.float32(SHAPE_POINTS - 1.001)
-    point = np.int32(position)
-    index = _U(np.uint32(point + np.int32(sources[source, 1])))
-    delay_ps = shapes[index] + (shapes[index + _U(1)] - shapes[index]) * (position - np.float32(point))
-    return np.float32(sources[source, 0] + delay_ps)
-
-
-@njit(inline="always")
-def _until_stop_ps(bits: np.uint64, early_ps: float, period_ps: float, divider: int) -> float:
-    early_ps -= period_ps * float(np.floor(early_ps * (1 / period_ps)))
-    return early_ps + period_ps * int(_uniform(_mix(bits), 0) * divider) if divider > 1 else early_ps
-
-
-@njit(inline="always")
-def _code(exact: float, uneven_codes: NDArray[np.uint16]) -> int:
-    step = int(exact * CODE_STEPS)
-    return (step // CODE_STEPS & -8) + int(uneven_codes[_U(step & (8 * CODE_STEPS - 1))])
-
-
-@njit(inline="always")
-def _odd_code(
-    exact: float,
-    jitter: float,
-    noise: np.uint64,
-    uneven_codes: NDArray[np.uint16],
-    code_count: int,
-    wraps: bool,
-    lowest_code: int,
-    comb_share: float,
-) -> int:
-    """At either end of the codes, or under a slow sync, a TDC has the flaws that `Tdc` describes."""
-    if wraps and exact >= code_count:
-        exact += min(np.sqrt(np.floor(exact / code_count)), 20) / 2 * jitter
-        exact -= code_count * np.floor(exact / code_count)
-    code = _code(max(exact, 0.0), uneven_codes)
-    if _entry(noise, 36) < comb_share * TABLE_SIZE:
-        code &= -8
-    if code < lowest_code and _entry(noise, 48) >= 0.002 * TABLE_SIZE:
-        return lowest_code if 0 < code == lowest_code - 1 else 0
-    return code if code < code_count else 0
-
-
-@njit(
-    "void(u2[:,::1], u8, f8[::1], f8[::1], f4[::1], f4[:,::1], f4[::1], f4[::1], f8[:,::1], u2[::1], "
-    "f8, f8, i8, i8, b1, b1, i8, f8)",
-    cache=True,
-    nogil=True,
-    fastmath=True,
-    error_model="numpy",
-)
-def draw_codes(
-    frames: NDArray[np.uint16],
+@njit("void(u2[:,::1], u8, u4[::1], u4[::1], f8[::1], f8[:,::1], u2[::1], f8, i8, i8, f8, f8)", **KERNEL)
+def write_codes(
+    into: NDArray[np.uint16],
     state: np.uint64,
-    waits: Floats,
-    per_frame: Floats,
-    shares: Singles,
-    sources: Singles,
-    shapes: Singles,
-    jitter_ps: Singles,
-    pixels: Floats,
+    pixels: Words,
+    frames: Words,
+    intervals_ps: Floats,
+    scales: Floats,
     uneven_codes: NDArray[np.uint16],
-    stop_ps: float,
-    period_ps: float,
-    divider: int,
+    forward_ps: float,
     code_count: int,
-    forward: bool,
-    wraps: bool,
     lowest_code: int,
+    wrap_jitter: float,
     comb_share: float,
 ) -> None:
-    """Fill the first columns of `frames` with each pixel's first photon.
+    """Time the earliest photon of each firing, with the flaws that `Tdc` describes.
 
-    `waits` is the light that each pixel still needs to fire, and is updated. A pixel has 16 sources of light,
-    with cumulative `shares`. A row of `sources` is a time of flight, where in `shapes` its further delay
-    starts, and the share cut from that shape's end. A shape is indexed by the square root of the share still
-    to come, which resolves its tail. A row of `pixels` is codes per picosecond, the code at zero, the mean
-    photons in a sync period, and the chance that the first period with a photon has only one.
-
-    Several short loops run faster than one long one, because the processor overlaps more photons.
+    A row of `scales` is a pixel's codes per picosecond and its code at zero. `forward_ps` is the sync period
+    if codes run forward, and `wrap_jitter` is in codes if they wrap. Otherwise each is 0.
     """
-    chunk_frames = min(max(_CHUNK_VALUES // len(waits), 1), 1 << 32 - _PIXEL_BITS)
-    firings = np.empty(chunk_frames * len(waits), np.uint32)
-    picked, flights_ps = np.empty_like(firings), np.empty(len(firings), np.float32)
-    draws = np.empty(len(firings), np.uint64)
-    plain_from, plain_to = lowest_code + 1.0, 0.0 if comb_share else code_count - 1.0
-    for start in range(0, len(frames), chunk_frames):
-        chunk = frames[start : start + chunk_frames]
-        chunk.reshape(-1)[:] = 0
-        count = _list_firings(firings, state, waits, per_frame, len(chunk))
-        for index in range(count):
-            draws[index] = _mix(state + _U(count + index + 1) * _STRIDE)
-        state += _U(2 * count) * _STRIDE
-        for index in range(count):
-            picked[index] = _pick_source(draws[index], shares, _U(firings[index] & _PIXEL_MASK))
-        for index in range(count):
-            bits = draws[index]
-            flights_ps[index] = (
-                _flight_ps(bits, _U(picked[index]), sources, shapes) + jitter_ps[_entry(bits, 48)]
-            )
-        for index in range(count):
-            pixel = _U(firings[index] & _PIXEL_MASK)
-            interval_ps = _until_stop_ps(draws[index], stop_ps - flights_ps[index], period_ps, divider)
-            state += _STRIDE
-            noise = _mix(state)
-            # Pile-up: of the photons in one sync period, the earliest is timed.
-            photons, chance = 1, pixels[pixel, 3]
-            crowd = _uniform(noise, 0) - chance
-            while crowd > 0 and photons < 2 * MAX_PILE_UP:
-                photons += 1
-                chance *= pixels[pixel, 2] / photons
-                crowd -= chance
-                state += _STRIDE
-                bits = _mix(state)
-                flight_ps = _flight_ps(bits, _pick_source(bits, shares, pixel), sources, shapes)
-                early_ps = stop_ps - flight_ps - jitter_ps[_entry(bits, 48)]
-                interval_ps = max(interval_ps, _until_stop_ps(bits, early_ps, period_ps, divider))
-            if forward:
-                interval_ps = period_ps * divider - interval_ps
-            exact = interval_ps * pixels[pixel, 0] + pixels[pixel, 1]
-            if not plain_from <= exact < plain_to:
-                jitter = jitter_ps[_entry(noise, 24)] * pixels[pixel, 0]
-                code = _odd_code(
-                    exact, jitter, noise, uneven_codes, code_count, wraps, lowest_code, comb_share
-                )
-            else:
-                code = _code(exact, uneven_codes)
-            chunk[_U(firings[index] >> _PIXEL_BITS), pixel] = code
+    for index in range(len(pixels)):
+        pixel, frame, interval_ps = pixels[index], frames[index], intervals_ps[index]
+        if index + 1 < len(pixels) and (pixels[index + 1] == pixel) & (frames[index + 1] == frame):
+            if interval_ps > intervals_ps[index + 1]:
+                intervals_ps[index + 1] = interval_ps
+            continue
+        exact = (forward_ps - interval_ps if forward_ps else interval_ps) * scales[pixel, 0] + scales[pixel, 1]
+        state += STRIDE
+        if wrap_jitter and exact >= code_count:
+            bits, wraps = mix(~state), np.floor(exact / code_count)
+            spread = 2.45 * (uniform(bits, 0) - uniform(bits, 24))
+            exact += np.sqrt(wraps if wraps < 400 else 400.0) / 2 * wrap_jitter * spread
+            exact -= code_count * np.floor(exact / code_count)
+        step = np.int64(exact * CODE_STEPS) if exact > 0 else 0
+        code = (step // CODE_STEPS & -8) + np.int64(uneven_codes[_U(step & (8 * CODE_STEPS - 1))])
+        if comb_share and entry(mix(state), 0) < comb_share * TABLE_SIZE:
+            code &= -8
+        if code < lowest_code and entry(mix(state), 12) >= 0.002 * TABLE_SIZE:
+            code = lowest_code if 0 < code == lowest_code - 1 else 0
+        into[frame, pixel] = code if code < code_count else 0
 
 
-@njit("void(u2[:,::1], u8, f8[::1], f8[::1], f8, i8)", cache=True, nogil=True, error_model="numpy")
+@njit("void(u2[:,::1], u8, f8[::1], f8[::1], f8, i8)", **KERNEL)
 def draw_counts(
     frames: NDArray[np.uint16],
     state: np.uint64,
@@ -220,9 +107,10 @@ def draw_counts(
         for pixel in range(len(waits)):
             light, count = per_frame[pixel] * (1 - dead_frames), 0
             while waits[pixel] < light:
-                light = max(light - waits[pixel] - per_frame[pixel] * dead_frames, 0.0)
+                light -= waits[pixel] + per_frame[pixel] * dead_frames
                 count += 1
-                state += _STRIDE
-                waits[pixel] = _WAITS[_entry(_mix(state), 0)]
-            waits[pixel] -= light
+                state += STRIDE
+                waits[pixel] = WAITS[entry(mix(state), 0)]
+            if light > 0:
+                waits[pixel] -= light
             frames[frame, pixel] = count % (max_count + 1)
