@@ -1,6 +1,7 @@
 """Settings of the LiDAR bench's own drivers."""
 
-from typing import Annotated, Literal
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -11,10 +12,14 @@ from scotopic.config.lidar.kinds import (
     DelayerSettings,
     LaserSettings,
     PhotonSourceSettings,
+    TaggerSettings,
 )
+from scotopic.config.lidar.sequence import parts_of
 from scotopic.config.lidar.timing import MAX_CODES, Direction
 from scotopic.config.rig import Rig
 from scotopic.config.settings import LIVE, RigPath
+
+Edge = Literal["rising", "falling"]
 
 # Codes 1 to 7 stay almost empty and code 8 is doubled, which would look like a surface.
 PF32 = Capabilities(
@@ -76,6 +81,86 @@ class SimulatedArraySettings(PhotonSourceSettings):
             raise RigError(f"simulated: {self.driver} has no real counterpart; set simulated = true")
 
 
+class HarpSettings(TaggerSettings):
+    """A PicoQuant time tagger. Its markers 1, 2 and 3 take a line's start, its stop and a pass's start."""
+
+    max_divided_sync_hz: ClassVar[float]
+
+    serial_number: str = Field("", pattern=r"^[A-Za-z0-9]{0,8}$")
+    """Which tagger to open. It may be empty when only one is connected."""
+    channel: int = Field(0, ge=0, le=62)
+    """The detector's input, counted from 0. The front panel counts from 1."""
+    sync_divider: Literal[1, 2, 4, 8, 16] = 1
+    """The tagger times only one in so many sync pulses, and works out the others. A fast laser needs it."""
+    marker_holdoff_ns: int = Field(0, ge=0, le=25_500)
+    """Markers that follow another within this time are ignored, which hides a cable's ringing."""
+    library: RigPath | None = None
+    """The vendor's `mhlib64.dll`, `hhlib64.dll` or Linux library. Unset, the system's path is searched."""
+
+    @property
+    @abstractmethod
+    def triggers(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The library's two numbers for the sync input, and those for the detector's."""
+
+    def check_rig(self, rig: Rig) -> None:
+        parts = parts_of(rig)
+        sync_hz = 1e12 / parts.laser_period_ps / parts.divider
+        if round(sync_hz / self.sync_divider) > self.max_divided_sync_hz:
+            raise RigError(
+                f"devices.spad.sync_divider: the tagger times at most {self.max_divided_sync_hz / 1e6:g} MHz "
+                f"of a sync of {sync_hz / 1e6:g} MHz; raise the divider, or lower {parts.rate_key}"
+            )
+
+
+class MultiHarpSettings(HarpSettings):
+    """PicoQuant MultiHarp 150 or 160 time tagger."""
+
+    trigger_keys = ("sync_level_mv", "sync_edge", "input_level_mv", "input_edge")
+    max_divided_sync_hz = 78e6
+
+    bin_width_ps: float = Field(80.0, ge=1, le=10_000)
+    """The model's base resolution, such as 5 or 80 ps, times a power of 2."""
+    sync_level_mv: Annotated[int, LIVE] = Field(-50, ge=-1200, le=1200)
+    """Level at which the laser's sync pulse is detected."""
+    sync_edge: Annotated[Edge, LIVE] = "falling"
+    """Edge of the sync pulse that is timed."""
+    input_level_mv: Annotated[int, LIVE] = Field(-50, ge=-1200, le=1200)
+    """Level at which the detector's pulse is detected."""
+    input_edge: Annotated[Edge, LIVE] = "falling"
+    """Edge of the detector's pulse that is timed."""
+
+    @property
+    def triggers(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        sync = self.sync_level_mv, int(self.sync_edge == "rising")
+        return sync, (self.input_level_mv, int(self.input_edge == "rising"))
+
+
+class HydraHarpSettings(HarpSettings):
+    """PicoQuant HydraHarp 400 time tagger. Its inputs take negative pulses."""
+
+    trigger_keys = ("sync_level_mv", "sync_zero_cross_mv", "input_level_mv", "input_zero_cross_mv")
+    max_divided_sync_hz = 12.5e6
+
+    bin_width_ps: float = Field(64.0, ge=1, le=10_000)
+    """A power of 2."""
+    dead_time_ns: float = Field(80.0, ge=0, le=1e5)
+    """How long the detector or the tagger is blind after a photon. Pile-up is corrected with it."""
+    sync_divider: Literal[1, 2, 4, 8, 16] = 8
+    """The tagger times only one in so many sync pulses, and works out the others. Use 1 below 1 MHz."""
+    sync_level_mv: Annotated[int, LIVE] = Field(50, ge=0, le=1000)
+    """How far below zero the laser's sync pulse must go."""
+    sync_zero_cross_mv: Annotated[int, LIVE] = Field(10, ge=0, le=40)
+    """Zero-crossing level of the sync's constant-fraction discriminator."""
+    input_level_mv: Annotated[int, LIVE] = Field(50, ge=0, le=1000)
+    """How far below zero the detector's pulse must go."""
+    input_zero_cross_mv: Annotated[int, LIVE] = Field(10, ge=0, le=40)
+    """Zero-crossing level of the detector's constant-fraction discriminator."""
+
+    @property
+    def triggers(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        return (self.sync_level_mv, self.sync_zero_cross_mv), (self.input_level_mv, self.input_zero_cross_mv)
+
+
 class VisuvSettings(LaserSettings):
     """PicoQuant VisUV laser. Its rates are two internal oscillators divided by 1, 2, 4, 8, 16 or 32."""
 
@@ -99,7 +184,7 @@ class MpdPsdSettings(DelayerSettings):
     """Serial port, such as `COM4` or `/dev/ttyUSB0`. A simulated rig needs none."""
     threshold_mv: Annotated[int, LIVE] = Field(-200, ge=-2000, le=2000)
     """Input level at which the laser's sync pulse is detected."""
-    edge: Annotated[Literal["rising", "falling"], LIVE] = "falling"
+    edge: Annotated[Edge, LIVE] = "falling"
     """Edge of the input on which it triggers."""
 
     def check_rig(self, rig: Rig) -> None:

@@ -47,8 +47,10 @@ class Detector:
         per_pulse = detections_per_pulse(scene.settings, laser)
         scene.detections_per_frame[()] = per_pulse * laser.rate_hz * frame_time_s
         divider = int(stops.divider) if stops else 1
-        sight = scene.settings, scene.shape, scene.pose
-        light, rates, scales = _light(sight, tdc.bin_width_ps, per_pulse, laser.rate_hz, frame_time_s, divider)
+        sight = scene.sight
+        light, rates, scales = _light(
+            sight, tdc.bin_width_ps, per_pulse, laser.rate_hz, frame_time_s, divider
+        )
         self._elapsed_s += len(frames) * frame_time_s
         if stops is None:
             per_frame, dead_frames = light.rates_hz * frame_time_s, tdc.dead_time_s / frame_time_s
@@ -68,7 +70,9 @@ class Detector:
         (pixels, firings), intervals_ps, pixel = np.empty((2, room), np.uint32), np.empty(room), 0
         frames.fill(0)
         while pixel < len(self._waits):
-            count, pixel = list_photons(new_state(rng), self._waits, rates, pixel, len(frames), pixels, firings)
+            count, pixel = list_photons(
+                new_state(rng), self._waits, rates, pixel, len(frames), pixels, firings
+            )
             light.draw(new_state(rng), pixels[:count], stop_ps, divider, intervals_ps)
             write_codes(frames, new_state(rng), pixels[:count], firings, intervals_ps, scales, *flaws)
 

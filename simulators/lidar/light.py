@@ -130,7 +130,9 @@ def _draw_intervals(
         source = bits & _U(0xFFFFFF)
         flight_ps = sources[source] if sources[source] > zero else zero
         cut = flight_ps - sources[source]
-        position = np.sqrt(cut + (np.float32(1) - cut) * uniform(bits, 24)) * np.float32(_SHAPE_POINTS - 1.001)
+        position = np.sqrt(cut + (np.float32(1) - cut) * uniform(bits, 24)) * np.float32(
+            _SHAPE_POINTS - 1.001
+        )
         point = source % _U(_SOURCES) * _U(_SHAPE_POINTS) + _U(np.uint32(position))
         flight_ps += shapes[point] + (shapes[point + _U(1)] - shapes[point]) * (position - np.floor(position))
         early_ps = sync_ps - (flight_ps + jitter_ps[entry(bits, 48)])

@@ -77,7 +77,9 @@ def write_codes(
             if interval_ps > intervals_ps[index + 1]:
                 intervals_ps[index + 1] = interval_ps
             continue
-        exact = (forward_ps - interval_ps if forward_ps else interval_ps) * scales[pixel, 0] + scales[pixel, 1]
+        exact = (forward_ps - interval_ps if forward_ps else interval_ps) * scales[pixel, 0] + scales[
+            pixel, 1
+        ]
         state += STRIDE
         if wrap_jitter and exact >= code_count:
             bits, wraps = mix(~state), np.floor(exact / code_count)

@@ -1,0 +1,1 @@
+"""Drivers of PicoQuant's time taggers."""

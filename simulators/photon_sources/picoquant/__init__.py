@@ -1,0 +1,1 @@
+"""Emulators of PicoQuant's time taggers."""
