@@ -2,11 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from scotopic.config.errors import InputError
+
+if TYPE_CHECKING:
+    from scotopic.client.recording import Recording
 
 
 def export(
@@ -26,6 +29,10 @@ def export(
     field_of_view_deg: Annotated[
         float | None, typer.Option(help="Angle across a LiDAR's map, which gives a PLY file its true shape.")
     ] = None,
+    calibrated: Annotated[
+        bool,
+        typer.Option("--calibrated", help="Write the histograms, readings or views as methods get them."),
+    ] = False,
 ) -> None:
     """Write a recording's frames and results in another format. PLY and PNG take the last result."""
     from scotopic.client.recording import Recording
@@ -39,12 +46,27 @@ def export(
         raise InputError("--field-of-view-deg is for a .ply file; give an angle above 0 and below 180")
     selection = Selection(topic or DEFAULT_TOPICS, _range("--cycles", cycles), _range("--seconds", seconds))
     with Recording(file) as recording:
+        if calibrated:
+            if topic or cycles != ":":
+                raise InputError("--calibrated takes --seconds, and neither --topic nor --cycles")
+            _export_calibrated(recording, output, selection.seconds)
+            return
         with progress_bar("Exporting") as progress:
             written = export_recording(recording, output, selection, progress, field_of_view_deg)
         for path in written:
             typer.echo(path)
         for warning in recording_warnings(recording):
             typer.echo(f"warning: {warning}", err=True)
+
+
+def _export_calibrated(recording: "Recording", output: Path, seconds: tuple[float, float]) -> None:
+    from scotopic.config.frames import Output
+    from scotopic.daemon.exports import check_output_path, write_outputs
+
+    check_output_path(output, *recording.paths)
+    arrays = recording.calibrated(max(seconds[0], 0.0), seconds[1])
+    for path in write_outputs(output, {name: Output(array) for name, array in arrays.items()}):
+        typer.echo(path)
 
 
 def _range(option: str, text: str) -> tuple[float, float]:

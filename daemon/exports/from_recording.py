@@ -23,6 +23,7 @@ from scotopic.daemon.exports.destination import (
 from scotopic.daemon.exports.pictures import is_picture
 from scotopic.daemon.exports.point_cloud import is_depth
 from scotopic.daemon.exports.recorded_series import recorded_series
+from scotopic.daemon.exports.series import Snapshot
 from scotopic.daemon.recording.steady_clock import SteadyClock
 
 DEFAULT_TOPICS = ("result/", RAW_PREFIX, ASSET_PREFIX)
@@ -56,13 +57,13 @@ def export_recording(
     `field_of_view_deg` is for a point cloud, in place of the recorded one.
     """
     check_output_path(path, *recording.paths)
-    clock = SteadyClock(recording)
-    topics, wanted = _topics(recording, selection), _filter(clock, selection)
     if holds_one_picture(path):
         geometry = {"field_of_view_deg": field_of_view_deg} if field_of_view_deg else {}
-        snapshot = {topic: cache(partial(_last, recording, topic, wanted, geometry)) for topic in topics}
-        _check_not_empty(recording, selection, (topic for topic in topics if snapshot[topic]()))
+        snapshot = snapshot_of(recording, selection, geometry)
+        _check_not_empty(recording, selection, (topic for topic, fetch in snapshot.items() if fetch()))
         return write_snapshot(path, snapshot)
+    clock = SteadyClock(recording)
+    topics, wanted = _topics(recording, selection), _filter(clock, selection)
 
     def write() -> list[Path]:
         found = recording.arrays(*topics, *_NOTES, wanted=wanted)
@@ -79,6 +80,15 @@ def export_recording(
         # Every format states its shapes first, so all the damage must be known before starting again.
         recording.verify(lambda entry: entry.topic in (*topics, *_NOTES) and wanted(entry), progress)
         return write()
+
+
+def snapshot_of(recording: Recording, selection: Selection, geometry: Meta | None = None) -> Snapshot:
+    """Each chosen topic's last frame, which is read only when it is asked for."""
+    wanted = _filter(SteadyClock(recording), selection)
+    return {
+        topic: cache(partial(_last, recording, topic, wanted, geometry or {}))
+        for topic in _topics(recording, selection)
+    }
 
 
 def result_suffixes(recording: Recording) -> list[str]:
@@ -177,7 +187,8 @@ def _origin(recording: Recording, arrays: list[RecordedArray]) -> Meta:
 
     return {
         "file": recording.path.name,
-        "start": _start(recording),
+        "start": (start := _start(recording)),
+        "notes": start and recording.notes,
         "changes": headers(SESSION_CHANGE),
         "events": headers("event"),
         "end": recording.end,
