@@ -14,7 +14,7 @@ from scotopic.daemon.console.console import Console
 from scotopic.daemon.console.figure_stream import figure_area
 from scotopic.daemon.console.link import POLL_S
 from scotopic.daemon.console.setting_field import SettingField
-from scotopic.daemon.console.widgets import Tone, box, button, say, set_tone, showing_refusals
+from scotopic.daemon.console.widgets import CONSENT, Tone, box, button, say, set_tone, showing_refusals
 from scotopic.daemon.console.wording import date_text
 
 
@@ -129,7 +129,7 @@ class _CalibratePage:
             for name, schema in procedure.parameters.model_json_schema()["properties"].items():
                 SettingField(name, schema, partial(change, name)).show(values[name])
         needs_consent = procedure.needs_emission and not simulated
-        consent = ui.checkbox("Arm the laser: the beam path is clear, and everyone wears eye protection.")
+        consent = ui.checkbox(CONSENT)
         consent.classes("consent").set_visibility(needs_consent)
         start = button("Measure", measure, "start large").set_enabled(not needs_consent)
         consent.on_value_change(lambda event: start.set_enabled(bool(event.value)))

@@ -1,6 +1,6 @@
 """What all open pages share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scotopic.config.errors import ScotopicError
@@ -8,6 +8,7 @@ from scotopic.daemon.console.calibration_run import CalibrationRun
 from scotopic.daemon.console.exports import Exports
 from scotopic.daemon.console.link import DaemonLink
 from scotopic.daemon.console.replay import Replay
+from scotopic.daemon.console.scan_run import ScanRun
 
 
 class Console:
@@ -15,6 +16,7 @@ class Console:
         self.link = DaemonLink(daemon_port)
         self.exports = Exports(daemon_port)
         self.replay: Replay | None = None
+        self.scan: ScanRun | None = None
         self.calibrations: dict[tuple[str, bool, str], CalibrationRun] = {}
         """The last of each procedure, so that measuring one leaves the unsaved findings of the others."""
 
@@ -27,6 +29,15 @@ class Console:
         before, self.replay = self.replay, Replay(name)
         if before:
             before.stop()
+
+    def start_scan(self, name: str, axes: Sequence[str], options: Mapping[str, Any]) -> None:
+        if self.scan and self.scan.running:
+            raise ScotopicError(f"the scan {self.scan.name} is running; wait for it or cancel it")
+        self.scan = ScanRun(name, axes, options)
+
+    def cancel_scan(self) -> None:
+        if self.scan:
+            self.scan.cancel()
 
     def calibration(self, name: str) -> CalibrationRun | None:
         return self.calibrations.get(self._key(name))
@@ -53,6 +64,7 @@ class Console:
     def close(self) -> None:
         """The daemon itself ends a calibration whose client has gone."""
         self.cancel_calibration()
+        self.cancel_scan()
         self.exports.close()
         if self.replay:
             self.replay.stop()

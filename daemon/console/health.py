@@ -35,7 +35,7 @@ class HealthPanel:
         snapshot, pending = self._link.snapshot, self._link.pending if status else {}
         self._waiting.set_visibility(bool(pending))
         self._pending.show(
-            [Fact("", f"{key} = {value_text(value)}", "warn") for key, value in pending.items()]
+            [Fact("", f"{key} = {value_text(value):.100}", "warn") for key, value in pending.items()]
         )
         if snapshot is None:
             self._devices.show([Fact("", self._link.problem, "bad")])

@@ -7,14 +7,13 @@ import signal
 import socket
 import ssl
 import sys
-import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from scotopic.client.connection import LOOPBACK, PortOffset
 from scotopic.config.errors import ScotopicError
-from scotopic.daemon.processes.spawning import take_parent_pipe
+from scotopic.daemon.processes.spawning import on_end_of_input
 
 _EVERY_ADDRESS = "0.0.0.0"
 _NICENESS = 5
@@ -83,12 +82,6 @@ def _lower_priority() -> None:
 
 
 def _interrupt_at_end_of_input() -> None:
-    parent_pipe = take_parent_pipe()
     # A shell's background job starts with the signal ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    def wait() -> None:
-        parent_pipe.read()
-        signal.raise_signal(signal.SIGINT)
-
-    threading.Thread(target=wait, daemon=True).start()
+    on_end_of_input(lambda: signal.raise_signal(signal.SIGINT))

@@ -15,8 +15,8 @@ from scotopic.daemon.console.wording import duration_text
 _OLD_S = 5.0
 
 
-def live_page(link: DaemonLink) -> None:
-    ui.timer(POLL_S, _Pictures(link, with_settings=True).refresh)
+def live_page(console: Console) -> None:
+    ui.timer(POLL_S, _Pictures(console.link, with_settings=True).refresh)
 
 
 def replay_page(console: Console) -> None:

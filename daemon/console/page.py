@@ -2,19 +2,23 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from nicegui import ui
 from nicegui.awaitable_response import AwaitableResponse
 
 from scotopic.daemon.console.calibrate_page import calibrate_page
 from scotopic.daemon.console.console import Console
+from scotopic.daemon.console.goal_panel import GoalPanel
 from scotopic.daemon.console.health import HealthPanel
 from scotopic.daemon.console.laser_controls import LaserControls
 from scotopic.daemon.console.link import SURE_S, DaemonLink, Json
 from scotopic.daemon.console.live_page import live_page, replay_page
 from scotopic.daemon.console.safety import alarm
+from scotopic.daemon.console.scan_page import scan_page
 from scotopic.daemon.console.session_controls import SessionControls
 from scotopic.daemon.console.sessions_page import sessions_page
 from scotopic.daemon.console.widgets import Tone, box, say, set_tone
@@ -23,7 +27,13 @@ from scotopic.daemon.console.wording import duration_text, size_text
 _FIRST_ANSWER_S = 1.0
 _UNPROMPTED_S = 1.0
 _LATCHED = "LASER OFF holds: nothing emits until it is released."
-_TABS = {"/": "Live", "/sessions": "Sessions", "/calibrate": "Calibrate"}
+_TABS: dict[str, tuple[str, Callable[[Console], None]]] = {
+    "/": ("Live", live_page),
+    "/scan": ("Scan", scan_page),
+    "/sessions": ("Sessions", sessions_page),
+    "/calibrate": ("Calibrate", calibrate_page),
+}
+"""By path: the tab's label, and what builds its page."""
 _STATE_TONES: dict[str, Tone] = {"running": "good", "idle": "plain", "fault": "bad"}
 
 
@@ -45,18 +55,14 @@ class _Page:
                 self._build_header()
             self._alarm = ui.label().classes("banner").props("role=alert")
             with ui.element("main").classes("needs-link"):
-                pages = {
-                    "/": lambda: live_page(console.link),
-                    "/sessions": lambda: sessions_page(console),
-                    "/replay": lambda: replay_page(console),
-                    "/calibrate": lambda: calibrate_page(console),
-                }
-                ui.sub_pages(pages)
+                pages = {path: partial(build, console) for path, (_, build) in _TABS.items()}
+                ui.sub_pages({**pages, "/replay": partial(replay_page, console)})
             with ui.element("aside"):
                 with box("part"):
                     self._session = SessionControls(console)
                     self._latch = ui.label().classes("doing latch")
                     self._doing = ui.label().classes("doing")
+                    self._goal = GoalPanel(self._link)
                 self._health = HealthPanel(self._link)
             with header:
                 self._laser = LaserControls(self._link, lambda: self._session.start(True))
@@ -75,7 +81,7 @@ class _Page:
             self._rig = ui.label().classes("rig")
             self._kind = ui.label().classes("mark")
         with ui.element("nav"):
-            self._tabs = {path: ui.link(label, path) for path, label in _TABS.items()}
+            self._tabs = {path: ui.link(label, path) for path, (label, _) in _TABS.items()}
         with box("standing"):
             self._recording = ui.label().classes("recording")
             self._state = ui.label().classes("state")
@@ -114,6 +120,7 @@ class _Page:
         say(self._alarm, alarm(status), "alarm")
         say(self._latch, _LATCHED if status and status["laser_off"] else "", "warn")
         say(self._doing, *_doing(status))
+        self._goal.refresh()
         here = ui.context.client.sub_pages_router.current_path.partition("?")[0]
         for path, tab in self._tabs.items():
             set_tone(tab, "good" if path == {"/replay": "/sessions"}.get(here, here) else "plain")

@@ -9,6 +9,7 @@ from nicegui import ui
 from scotopic.config.errors import ScotopicError
 
 Tone = Literal["plain", "good", "warn", "bad", "alarm"]
+CONSENT = "Arm the laser: the beam path is clear, and everyone wears eye protection."
 
 
 class Fact(NamedTuple):

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,8 +95,8 @@ class Job:
             self.grid.check(check)
             points = RecordedPoints(recording, pipelines, finished_cycles(recording)[: self.cycles])
             plan = {"recording": recording.start["session"], "cycles": self.cycles}
-            with self._file(document, plan, {"recording": path.name}) as file, on_signals(self.cancel.set):
-                with self._stops_explained(file):
+            with self._file(document, plan, {"recording": path.name}) as file:
+                with self._stoppable(file):
                     self._fill(file, lambda point: points({**changes, **point}))
                 return self._finish(file)
 
@@ -118,26 +118,19 @@ class Job:
         arm = rig.simulated if self.arm is None else self.arm
         return {"cycles": cycles, "duration_s": self.duration_s, "until": self.until, "arm": arm}
 
-    @contextmanager
-    def _file_for(self, rig: Rig) -> Iterator[ScanFile]:
-        with self._file(rig.to_document(), self._start(rig) | {"settle_s": self.settle_s}, {}) as file:
-            yield file
+    def _file_for(self, rig: Rig) -> AbstractContextManager[ScanFile]:
+        return self._file(rig.to_document(), self._start(rig) | {"settle_s": self.settle_s}, {})
 
-    @contextmanager
-    def _file(self, rig: Meta, plan: Meta, about: Meta) -> Iterator[ScanFile]:
+    def _file(self, rig: Meta, plan: Meta, about: Meta) -> AbstractContextManager[ScanFile]:
         """The scanned settings, and those of the daemon itself, may differ when a scan is resumed."""
         unscanned = with_changes(rig, dict.fromkeys([*self.grid.full_keys(rig), "daemon", "recording"]))
         plan = {"grid": list(self.grid.axes.items()), **plan, "rig": unscanned}
         about = {"notes": self.notes, "rig": json.dumps(rig), **about}
-        with scan_file(self.output, self.grid, plan, about, resume=self.resume) as file:
-            yield file
+        return scan_file(self.output, self.grid, plan, about, resume=self.resume)
 
     def _on_bench(self, client: Client, rig: Rig, file: ScanFile) -> None:
         start = self._start(rig)
-        with ExitStack() as held:
-            held.enter_context(on_signals(self.cancel.set))
-            held.enter_context(self._stops_explained(file))
-            bench = held.enter_context(leased_bench(client))
+        with self._stoppable(file), leased_bench(client) as bench:
             status = bench.status()
             if status["replay"]:
                 raise InputError("this daemon replays a recording; scan that with --recording")
@@ -168,9 +161,11 @@ class Job:
             file.add(place, values)
 
     @contextmanager
-    def _stops_explained(self, file: ScanFile) -> Iterator[None]:
+    def _stoppable(self, file: ScanFile) -> Iterator[None]:
+        """Ctrl-C waits for a moment at which the draft is whole. Any early end says what was kept."""
         try:
-            yield
+            with on_signals(self.cancel.set):
+                yield
         except ScotopicError as error:
             total = math.prod(self.grid.shape)
             kept = f"; {self.output} has them, and --resume goes on" * (

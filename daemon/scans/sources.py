@@ -58,13 +58,16 @@ class BenchPoints:
         raw, goal = summary["raw"].values(), summary["goal"]
         facts = {
             "time_s": time_s,
-            **{key: summary[key] for key in ("duration_s", "cycles", "ended_by")},
+            "duration_s": summary["duration_s"],
+            "cycles": summary["cycles"],
+            "ended_by": summary["ended_by"] or "",
             "frames": sum(counts["frames"] for counts in raw),
             "lost_frames": sum(counts["lost"] for counts in raw),
             **({"goal_met": goal["met"], "goal_value": goal["value"]} if goal else {}),
             "session": session,
             "recording": "".join((summary["recording"] or {}).get("files", [])[:1]),
             "readback": json.dumps({name: device["readback"] for name, device in status["devices"].items()}),
+            "assets": " ".join(status["assets"]),
             "warnings": "\n".join(warnings),
         }
         return point_values(messages.values(), facts)

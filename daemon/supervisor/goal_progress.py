@@ -59,7 +59,7 @@ class GoalProgress:
         is_level, reach = slope > _LEVEL_SLOPE, None if counts_up else now.reach_cycles
         needed = now.cycles * (1 if is_level else math.exp(min(20, math.log(shortfall) / -slope)))
         if reach and needed > reach:
-            return None, f"out of reach while a result holds at most {reach:,} cycles; widen window_cycles"
+            return None, f"out of reach, as a result holds at most {reach:,} cycles"
         if is_level:
             return None, "not improving, so out of reach at this rate"
         left_s = round((needed / now.cycles - 1) * elapsed_s, 1)

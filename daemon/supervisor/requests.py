@@ -10,8 +10,8 @@ from scotopic.config.errors import ScotopicError
 MAX_REQUEST_BYTES = 64 * 1024
 
 # No separator, drive or leading dot, nor a name that is a device in every Windows folder.
-_FILE_NAME = re.compile(r"^(?!(?i:con|prn|aux|nul|(com|lpt)\w) *(\.|\Z))\w[\w .+-]{0,99}\Z")
-_FileName = Annotated[str, StringConstraints(pattern=_FILE_NAME)]
+FILE_NAME = re.compile(r"^(?!(?i:con|prn|aux|nul|(com|lpt)\w) *(\.|\Z))\w[\w .+-]{0,99}\Z")
+_FileName = Annotated[str, StringConstraints(pattern=FILE_NAME)]
 
 
 class _Request(BaseModel):

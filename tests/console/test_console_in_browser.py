@@ -11,6 +11,7 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
+import xarray
 from playwright.sync_api import expect, sync_playwright
 
 from scotopic.client import RefusedError
@@ -412,6 +413,44 @@ class TestConsoleByItself:
             expect(page.get_by_text("Last picture")).to_be_visible()
             expect(page.get_by_text("Last point cloud")).to_be_hidden()
             page.keyboard.press("Escape")
+
+    def test_a_scan_and_a_goal(self, page, port):
+        with background_daemon("sim-single-pixel", {"scene.turbidity_ntu": 40.0}, port=port) as daemon:
+            expect(page.locator(".state")).to_have_text("Idle")
+            self.scan(page, daemon.client)
+            enter(page, "Until", "99.99% right")
+            enter(page, "Cycles to run", 6)
+            click(page, "Start")
+            expect(figure(page, "goal")).to_contain_text("99.99% right")
+            expect(page.locator(".counts")).to_contain_text("at its limit of cycles")
+            expect(page.locator(".outlook")).to_contain_text("not met")
+            assert_whole_at_every_width(page, "Start")
+            enter(page, "Until", "")
+            enter(page, "Cycles to run", "")
+
+    def scan(self, page, client):
+        go_to(page, "Scan")
+        axes = page.get_by_label("Settings to scan")
+        axes.fill("tv.method=tv,own.py:method")
+        enter(page, "Name", "water")
+        click(page, "Run scan")
+        expect(page.locator(".scan-problem")).to_contain_text("a function in a file is given in the rig file")
+        axes.fill("scene.turbidity_ntu=0,20\nsequence.count=100:300:3")
+        enter(page, "Cycles at each point", 3)
+        click(page, "Run scan")
+        expect(page.locator(".scan-progress")).to_contain_text("left")
+        click(page, "Stop")
+        expect(page.locator(".scan-problem")).to_contain_text("Resume goes on")
+        assert client.rig()["scene"]["turbidity_ntu"] == 40
+        click(page, "Resume")
+        expect(page.locator(".scan-count")).to_have_text("6 of 6 points saved")
+        expect(page.locator(".scan-progress")).to_be_hidden()
+        expect(page.locator(".scan-table .cell")).to_have_text([re.compile(r"^\d\d")] * 6)
+        assert_whole_at_every_width(page, "Download")
+        with page.expect_download() as download:
+            click(page, "Download")
+        scan = xarray.load_dataset(download.value.path(), engine="h5netcdf")
+        assert scan["tv.image"].shape == (2, 3, 32, 32)
 
     def test_integral(self, page, port):
         with background_daemon("sim-integral", INTEGRAL, port=port) as daemon:
