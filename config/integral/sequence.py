@@ -40,6 +40,10 @@ class IntegralSequenceSettings(Settings):
     """Further tries at a failed view, before it is marked missing."""
     max_missing_in_a_row: int = Field(5, ge=1, le=10_000)
     """So many missing views, one after the other, end the session."""
+    live_view: Annotated[bool, LIVE] = False
+    """For aligning: stay in one place and take picture after picture, each of which is a cycle."""
+    jog_mm: Annotated[tuple[float, float], LIVE] = (0.0, 0.0)
+    """Where the live view stands, as stage [x, y] from the centre of the grid."""
 
     @model_validator(mode="after")
     def _two_axes(self) -> Self:
@@ -58,6 +62,10 @@ class IntegralSequenceSettings(Settings):
     def centre_on(self, axis: int, travel_mm: Span) -> float:
         """The grid's centre along x (0) or y (1)."""
         return self.centre_mm[axis] if self.centre_mm else sum(travel_mm) / 2
+
+    def jogged_on(self, axis: int, travel_mm: Span) -> float:
+        """Where the live view is asked to stand along x (0) or y (1)."""
+        return round(self.centre_on(axis, travel_mm) + self.jog_mm[axis], 6)
 
     def overrun(self, axis: int, travel_mm: Span) -> str:
         """How the scan, with its take-up moves, would leave the travel of an axis. Empty if it fits."""
@@ -81,6 +89,17 @@ class IntegralSequenceSettings(Settings):
     def raw_block_bytes(self, rig: Rig) -> int:
         return 4 * math.prod(self.view_shape(rig) or _USUAL_VIEW_SHAPE)
 
+    def resume_keys(self, rig: Rig) -> list[str]:
+        grid = ("rows", "columns", "pitch_mm", "centre_mm", "camera_right", "camera_down", "live_view")
+        camera = ("driver", "exposure_s", "focal_length_mm", "sensor_width_mm")
+        return [
+            *(f"sequence.{name}" for name in grid),
+            *(
+                f"devices.{CAMERA}.{name}"
+                for name in (*camera, *rig.device(CAMERA, CameraSettings).gain_fields)
+            ),
+        ]
+
     def check_rig(self, rig: Rig) -> None:
         rig.device(CAMERA, CameraSettings)
         stage = rig.device(STAGE, PositionerSettings)
@@ -88,6 +107,12 @@ class IntegralSequenceSettings(Settings):
         for axis, travel_mm in enumerate((stage.x_travel_mm, stage.y_travel_mm)):
             if travel_mm and (problem := self.overrun(axis, travel_mm)):
                 raise RigError(f"sequence.pitch_mm: {problem}; shrink the grid or move sequence.centre_mm")
+            if travel_mm and not travel_mm[0] <= self.jogged_on(axis, travel_mm) <= travel_mm[1]:
+                low_mm, high_mm = (end_mm - self.centre_on(axis, travel_mm) for end_mm in travel_mm)
+                raise RigError(
+                    f"sequence.jog_mm: {self.jog_mm[axis]:g} leaves the travel; "
+                    f"keep {'xy'[axis]} from {low_mm:g} to {high_mm:g} mm"
+                )
         if self.pitch_mm <= 2 * stage.tolerance_mm:
             raise RigError(
                 f"sequence.pitch_mm: {self.pitch_mm:g} mm is within the stage's error of "

@@ -1,4 +1,4 @@
-"""The header fields of `raw/camera/views`."""
+"""The header fields of `raw/camera/views` and `raw/camera/live`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from scotopic.config.integral.geometry import Geometry
 CAMERA = "camera"
 STAGE = "stage"
 VIEWS_STREAM = "views"
+LIVE_STREAM = "live"
 
 
 class ViewMeta(BaseModel):
@@ -35,6 +36,12 @@ class ViewMeta(BaseModel):
     """Gains that would make grey neutral. They have not been applied."""
     electrons_per_count: tuple[float, ...] | None = None
     """Per channel, where known."""
+    sharpness: float | None = None
+    """The RMS step between neighbouring pixels in the middle, less noise, over the RMS value there."""
+    clipped_share: float | None = None
+    """The share of pixels with a saturated channel."""
+    taken_s: float | None = None
+    """Unix time of a view that an earlier session took, and a resumed scan carries over."""
 
     @property
     def offset_steps(self) -> tuple[float, float]:

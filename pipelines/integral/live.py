@@ -31,6 +31,7 @@ class _Cycle:
     scan: Scan | None = None
     taken: NDArray[np.uint8] = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
     finished: bool = False
+    was_stopped: bool = False
     notices: dict[str, None] = field(default_factory=dict)
 
     @property
@@ -63,6 +64,7 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
         self._current: _Cycle | None = None
         self._finished: _Cycle | None = None
         self._due: _Cycle | None = None
+        self._has_finished = False
 
     def attach(self, name: str, asset: Output) -> None:
         self._corrections.attach(name, asset)
@@ -111,14 +113,23 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
             notices.append(f"{cycle.taken.size - cycle.views} of {cycle.taken.size} views are missing")
         if cycle.finished and scan.parallax_is_reversed():
             notices.append("the parallax runs backwards; check sequence.camera_right and camera_down")
-        meta = {"cycle": cycle.index, "views": cycle.views}
+        meta = {"cycle": cycle.index, "views": cycle.views} | ({"stopped": True} if cycle.was_stopped else {})
         return Result(outputs, cycle.first_frame, cycle.stop_frame, cycle.finished, "; ".join(notices), meta)
+
+    def finish(self) -> list[Result]:
+        """A scan that was stopped is reconstructed as it is, unless that would displace a whole one."""
+        if self._has_finished or not (self._current and self._current.views):
+            return []
+        self._current.was_stopped = True
+        self._finish(self._current)
+        return [self.reconstruct()]
 
     def _finish(self, cycle: _Cycle) -> None:
         cycle.finished = True
         self._current = None
         if cycle.views:
             self._finished = self._due = cycle
+            self._has_finished = True
 
     def _add_view(self, cycle: _Cycle, block: RawBlock) -> None:
         view, pixels = ViewMeta.from_meta(block.meta), block.dense()[0]

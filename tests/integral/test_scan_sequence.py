@@ -1,19 +1,25 @@
 """The scan: its order, its take-up moves, its limits and its missing views."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
 
 from scotopic.config.errors import DeviceError, RigError
 from scotopic.config.integral.devices import D850Settings
+from scotopic.config.integral.photo import Photo
 from scotopic.config.integral.sequence import IntegralSequenceSettings
 from scotopic.config.integral.view import ViewMeta
 from scotopic.config.rig_file import SHIPPED_RIGS, load_rig
 from scotopic.drivers import SessionStopped
+from scotopic.drivers.sequences.integral import sequence as scan_sequence
+from scotopic.drivers.sequences.integral.picture_quality import clipped_share, sharpness
 from scotopic.drivers.sequences.integral.scan_path import approach, serpentine
+from scotopic.drivers.sequences.integral.sequence import IntegralSequence
 from scotopic.simulators import make_emulator
 from scotopic.testing import local_bench
 
@@ -169,6 +175,76 @@ def test_a_stage_that_ends_off_target_is_a_fault():
         list(bench.blocks(1))
 
 
+def test_a_resumed_scan_takes_only_the_views_that_are_missing(bench):
+    whole = list(bench.blocks(1))
+    taken, shots = [whole[0], whole[2], whole[3]], bench.world.array("camera-shots", np.int64, (1,))
+    sequence = IntegralSequence(bench.rig, {name: bench.device(name) for name in bench.rig.devices})
+    blocks = list(itertools.islice(sequence.resume(bench, taken), 6))
+    assert shots[0] == 6 + 3
+    assert places(blocks) == [(0, 0), (0, 2), (1, 2), (0, 1), (1, 1), (1, 0)]
+    assert [(block.first_frame, block.ends_cycle) for block in blocks] == [(i, i == 5) for i in range(6)]
+    assert [block.meta["taken_s"] for block in blocks] == [*(block.time_s for block in taken), *[None] * 3]
+    with pytest.raises(DeviceError, match="off this grid"):
+        next(sequence.resume(bench, [replace(whole[0], meta={**whole[0].meta, "commanded_mm": [0, 0]})]))
+
+
+def test_a_live_view_jogs_up_to_the_controllers_limits_and_leaves_pipelines_alone(monkeypatch):
+    stage = {"driver": "grbl", "port": "emulated", "speed_mm_per_s": 200.0}
+    with local_bench("sim-integral", SMALL | {"devices.stage": stage, "sequence.live_view": True}) as bench:
+        monkeypatch.setattr(scan_sequence, "_SHUTTER_INTERVAL_S", 0)
+        changes = [
+            {"sequence.jog_mm": [3, -2]},
+            {"sequence.jog_mm": [80, -2]},
+            {},
+            {"sequence.live_view": False},
+        ]
+        blocks = []
+        for block in bench.blocks(5):
+            blocks.append(block)
+            bench.set(changes.pop(0) if changes else {})
+        live, scan = blocks[:4], blocks[4:]
+        assert [block.meta["measured_mm"] for block in live] == [[-50, -50], [-47, -52], [-1, -52], [-1, -52]]
+        assert {(block.topic, block.ends_cycle) for block in live} == {("raw/camera/live", True)}
+        assert bench.warnings == ["stage: the jog ends at the limit of the travel"]
+        assert [block.first_frame for block in scan] == list(range(6))
+        assert bench.results("peii", live) == []
+
+
+def test_a_live_view_spares_a_mechanical_shutter(monkeypatch):
+    with local_bench("sim-integral", SMALL | {"sequence.live_view": True}) as bench:
+        waits_s = []
+        monkeypatch.setattr(scan_sequence, "_MOST_UNATTENDED_RELEASES", 3)
+        monkeypatch.setattr(bench, "wait", waits_s.append)
+        frames = []
+        for block in bench.blocks(99):
+            frames.append(block.first_frame)
+            if len(frames) == 2:
+                bench.set({"camera.iso": 800})
+    assert frames == [0, 1, 2, 3, 4]
+    assert sum(wait_s > 0.2 for wait_s in waits_s) == 5
+    assert "wears the shutter" in bench.warnings[0]
+
+
+@pytest.mark.parametrize("shape", [(300, 400), (300, 400, 3)])
+def test_sharpness_follows_focus_and_not_noise_and_clipping_is_a_share_of_pixels(shape):
+    random = np.random.default_rng(0)
+    texture = random.random(shape)
+
+    def photo(blur_px, electrons):
+        light = gaussian_filter(texture, blur_px, axes=(0, 1))
+        return Photo(random.poisson(light * electrons).astype(np.float32))
+
+    bright, dim = (
+        [sharpness(photo(blur_px, electrons)) for blur_px in (0.7, 1, 2)] for electrons in (1e5, 100)
+    )
+    assert bright[0] > 1.4 * bright[1] > 4 * bright[2]
+    assert dim == pytest.approx(bright, rel=0.1, abs=0.01)
+    pixels = np.zeros(shape, np.float32)
+    assert sharpness(Photo(pixels)) == 0
+    np.atleast_3d(pixels)[:30, :, 0] = 1
+    assert clipped_share(Photo(pixels)) == 0.1
+
+
 def test_a_camera_that_refuses_every_second_shot_loses_nothing(bench):
     bench.world.inject("camera", "refuses-every-second")
     assert [block.frame_count for block in bench.blocks(1)] == [1] * 6
@@ -209,6 +285,7 @@ def test_a_camera_that_keeps_failing_ends_the_session(bench, fault, words, missi
     [
         ({"sequence.pitch_mm": 24.5}, r"sequence.pitch_mm: the scan needs x from -99\.2"),
         ({"sequence.centre_mm": [-50, -3]}, "needs y from -7.2 to 1 mm"),
+        ({"sequence.jog_mm": [0, 49.5]}, "jog_mm: 49.5 leaves the travel; keep y from -49 to 49"),
         ({"sequence.pitch_mm": 0.01}, "within the stage's error"),
         ({"sequence.camera_down": "-x"}, "both along x"),
         ({"stage.x_travel_mm": [-1, -99]}, "lowest, highest"),
