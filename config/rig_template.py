@@ -5,6 +5,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib.metadata import EntryPoint
 from itertools import pairwise
 from pathlib import Path
@@ -50,8 +51,10 @@ def rig_template(bench: str, instruments: Sequence[str] = (), *, simulated: bool
 def instrument_choices(bench: str) -> dict[str, str]:
     """The text of each file in `templates/<bench>/`, by name. Its first line describes it."""
     _bench_point(bench)
-    drivers = installed_entry_points().select(group="scotopic.driver_settings")
-    folders = {folder for point in drivers for folder in _template_folders(point)}
+    folders: set[Path] = set()
+    for driver in installed_entry_points().select(group="scotopic.driver_settings"):
+        with suppress(ImportError):  # One broken plug-in must not hide the other instruments.
+            folders.update(_template_folders(driver))
     files = sorted(file for folder in folders for file in (folder / bench).glob("*.toml"))
     return {file.stem: file.read_text(encoding="utf-8") for file in files}
 
