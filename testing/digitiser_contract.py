@@ -35,13 +35,20 @@ class DigitiserContract(DeviceContract):
         samples = digitiser.read(count)
         assert time.perf_counter() - started_s > 0.04
         assert samples.shape == (2, count)
-        assert np.abs(samples[0]).max() <= digitiser.settings.capabilities.full_scale
+        assert np.abs(samples[0]).max() <= digitiser.capabilities.full_scale
 
     def test_a_sweep_has_light_under_each_marker_pulse(self, bench: LocalBench) -> None:
         samples, readings = bench.blocks(1)
         assert not bench.warnings
         assert readings.dense().mean() > readings.meta["dark_v"] + 10 * readings.meta["noise_v"]
         assert samples.unit == readings.unit == bench.device(self.device).settings.capabilities.unit
+
+    def test_a_held_pattern_gives_a_level_below_clipping(self, bench: LocalBench) -> None:
+        bench.set({"sequence.hold": "all-on"})
+        (level,) = bench.blocks(1)
+        assert level.unit == bench.device(self.device).capabilities.level_unit
+        assert level.dense().item() > level.meta["dark"] + 5 * level.meta["noise"]
+        assert 0 < level.meta["peak_share"] < 1
 
     def test_names_lost_samples_and_starts_again(
         self, bench: LocalBench, emulator: Emulator, digitiser: Digitiser[Any]

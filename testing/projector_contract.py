@@ -74,6 +74,21 @@ class ProjectorContract(DeviceContract):
             assert not projection.is_showing()
             assert np.array_equal(shown_masks(projection, _SIDE), masks)
 
+    def test_a_loop_pauses_for_one_exposure_after_each_round(
+        self, projector: Projector[Any], projection: Projection
+    ) -> None:
+        if not projector.settings.capabilities.can_loop:
+            pytest.skip("the projector cannot loop")
+        self._load(projector, 3)
+        projector.wake()
+        projector.loop()
+        settings = projector.settings
+        middles_s = np.arange(12) * settings.period_s + settings.exposure_us * 0.5e-6
+        is_high = projection.marker(projection.last_run["start_s"] + middles_s)
+        assert is_high.tolist() == [True, True, True, False] * 3
+        projector.make_safe()
+        assert not projection.is_showing()
+
     def test_a_change_reaches_the_next_upload(
         self, bench: LocalBench, projector: Projector[Any], projection: Projection
     ) -> None:

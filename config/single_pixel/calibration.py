@@ -3,7 +3,7 @@
 from typing import Final
 
 DARK_V: Final = "dark_v"
-"""One number in volts: the photodiode's mean reading with the light source off.
+"""One number in the readings' unit, volts or counts: their mean with the light source off.
 
 It holds the amplifier's offset, ambient light and the marker's bleed in the DAQ. Most pattern sets tell an
 offset from light by themselves, which a stale calibration cannot spoil. Pipelines use this one for the black

@@ -16,7 +16,12 @@ from scotopic.config.single_pixel.kinds import (
 )
 
 DLP6500 = ProjectorCapabilities(
-    mirror_columns=1920, mirror_rows=1080, pattern_memory=400, shortest_exposure_us=105, patterns_per_piece=24
+    mirror_columns=1920,
+    mirror_rows=1080,
+    pattern_memory=400,
+    shortest_exposure_us=105,
+    patterns_per_piece=24,
+    can_loop=True,
 )
 PDA36A2_BANDWIDTHS_HZ = {0: 12e6, 10: 1.6e6, 20: 1e6, 30: 260e3, 40: 90e3, 50: 28e3, 60: 9e3, 70: 3e3}
 _FASTEST_CARD_HZ = 1e7

@@ -29,6 +29,16 @@ class ProjectorCapabilities:
     The driver then puts the last patterns of an upload one in each piece. The sequence makes them blank, and
     light during one of them shows that its piece is bad.
     """
+    can_loop: bool = False
+    """Whether the driver has `loop`."""
+
+    @property
+    def room_beside_blanks(self) -> int:
+        return self.pattern_memory - math.ceil(self.pattern_memory / (self.patterns_per_piece or math.inf))
+
+    def blanks_after(self, patterns: int) -> int:
+        """One for each piece of the upload."""
+        return math.ceil(patterns / (self.patterns_per_piece - 1)) if self.patterns_per_piece else 0
 
 
 class ProjectorSettings(DeviceSettings):
@@ -71,7 +81,7 @@ class ProjectorSettings(DeviceSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class DigitiserCapabilities:
-    """Levels are in `unit`, but a counter's `full_scale` is in counts a second."""
+    """Samples are in `unit`, and `full_scale` is in `level_unit`. The two differ for a counter."""
 
     highest_rate_hz: float
     """On each of the two channels."""
@@ -98,6 +108,14 @@ class DigitiserCapabilities:
     def counts_photons(self) -> bool:
         """Then a reading is the sum of an exposure's samples, with Poisson noise, instead of their mean."""
         return self.unit == COUNT_UNIT
+
+    @property
+    def level_unit(self) -> str:
+        return f"{self.unit}/s" if self.counts_photons else self.unit
+
+    @property
+    def detector(self) -> str:
+        return "photon counter" if self.counts_photons else "photodiode"
 
 
 class DigitiserSettings(DeviceSettings):

@@ -6,13 +6,14 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, Final, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Meta, Output
+from scotopic.config.single_pixel.fourier import dithered, fourier_levels
 from scotopic.config.single_pixel.hadamard import (
     HadamardName,
     hadamard_masks,
@@ -21,11 +22,14 @@ from scotopic.config.single_pixel.hadamard import (
     recognise_rows,
 )
 
-PatternName = Literal["random", HadamardName]
+PatternName = Literal["random", HadamardName, "fourier-dithered"]
 PATTERN_NAMES: tuple[str, ...] = get_args(PatternName)
+FOURIER_DITHERED = "fourier-dithered"
 DEFAULT_SEED = 0
+DEFAULT_DITHER: Final = 4
 ASSET_PREFIX = "patterns/"
 ASSET_VERSION = 1
+DITHERED_ASSET_VERSION = 2
 MAX_SIZE = 1024
 MAX_PACKED_BYTES = 128 * 2**20
 _CHUNK_PIXELS = 2**22
@@ -43,6 +47,8 @@ class PatternSet:
     _content: NDArray[Any]
     """Hadamard row indices (M,) wherever the masks allow it, else packed (M, bytes) or grey (M, H, W)."""
     seed: int | None = None
+    dither: int | None = None
+    """The mirrors show each grey pixel as so many blocks along a side, of which its share is on."""
 
     @classmethod
     def named(
@@ -53,10 +59,13 @@ class PatternSet:
         *,
         seed: int = DEFAULT_SEED,
         complements: bool = False,
+        dither: int = DEFAULT_DITHER,
     ) -> PatternSet:
         """The first `count` masks of `size` x `size`, by default one per pixel."""
         count = size * size if count is None else count
         check_named(name, size, count)
+        if name == FOURIER_DITHERED:
+            return cls(name, (size, size), complements, fourier_levels(size, count, dither), dither=dither)
         for ordering in get_args(HadamardName):
             if name == ordering:
                 return cls(name, (size, size), complements, ordered_rows(ordering, size)[:count])
@@ -95,15 +104,21 @@ class PatternSet:
     @classmethod
     def from_asset(cls, asset: Output) -> PatternSet:
         meta = asset.meta
-        if meta.get("patterns_version") != ASSET_VERSION:
+        if meta.get("patterns_version") not in (ASSET_VERSION, DITHERED_ASSET_VERSION):
             raise InputError("the pattern set has a format that is unknown here; upgrade Scotopic")
-        shape = (meta["height"], meta["width"])
-        if asset.data.dtype != np.uint8 or asset.data.shape != (meta["count"], _packed_width(shape)):
+        shape, dither = (meta["height"], meta["width"]), meta.get("dither")
+        layout = (np.float32, shape) if dither else (np.uint8, (_packed_width(shape),))
+        if (asset.data.dtype, asset.data.shape[1:]) != layout or len(asset.data) != meta["count"]:
             raise InputError("the pattern set does not fit its description; the recording is damaged")
+        if dither:
+            return cls(meta["name"], shape, meta["complements"], asset.data, dither=dither)
         return cls(meta["name"], shape, meta["complements"], _smallest_form(asset.data, shape), meta["seed"])
 
     def to_asset(self) -> Output:
-        """One row a mask, as `numpy.packbits` makes it of the row-major pixels."""
+        """One row a mask, as `numpy.packbits` makes it of the row-major pixels. Dithered ones stay grey."""
+        if self.dither:
+            layout = {"patterns_version": DITHERED_ASSET_VERSION, "axes": ["pattern", "row", "column"]}
+            return Output(self._content, "", {**layout, "dither": self.dither, **self.description()})
         packed = self._content
         if self.hadamard_rows is not None:
             packed = np.empty((self.count, _packed_width(self.shape)), np.uint8)
@@ -140,6 +155,7 @@ class PatternSet:
     def masks_id(self) -> str:
         """Equal for the same masks in the same order, however they were obtained."""
         digest = hashlib.sha256(f"{self._content.ndim} {self.shape[0]}x{self.shape[1]}".encode())
+        digest.update(bytes([self.dither] if self.dither else []))
         digest.update(np.ascontiguousarray(self._content, self._content.dtype.newbyteorder("<")).data)
         return digest.hexdigest()[:16]
 
@@ -163,10 +179,12 @@ class PatternSet:
         return hadamard_masks(part, self.shape) if part.ndim == 1 else _unpack(part, self.shape)
 
     def exposures(self, start: int, stop: int) -> NDArray[np.uint8]:
-        """A range of what the mirrors show, inverses included."""
+        """A range of what the mirrors show, inverses included. A dithered pixel is several blocks."""
+        first, last = (start // 2, (stop + 1) // 2) if self.complements else (start, stop)
+        masks = dithered(self.masks(first, last), self.dither) if self.dither else self.masks(first, last)
         if not self.complements:
-            return self.masks(start, stop)
-        masks = np.repeat(self.masks(start // 2, (stop + 1) // 2), 2, axis=0)
+            return masks
+        masks = np.repeat(masks, 2, axis=0)
         masks[1::2] ^= 1
         return masks[start % 2 :][: stop - start]
 
@@ -179,6 +197,9 @@ def check_named(name: str, size: int, count: int) -> None:
         raise InputError(f"cannot make {count} patterns of size {size}; use a size from 2 to {MAX_SIZE}")
     if name == "random":
         _check_packed_bytes(count, (size, size))
+    elif name == FOURIER_DITHERED:
+        if count > (most := min(size * size, MAX_PACKED_BYTES // (4 * size * size))):
+            raise InputError(f"cannot make {count} Fourier patterns of size {size}; use {most} or fewer")
     elif not is_power_of_two(size):
         raise InputError(f"Hadamard patterns cannot have size {size}; use a power of two, such as 32 or 64")
     elif count > size * size:

@@ -13,6 +13,7 @@ TargetName = Literal[
     "cameraman", "astronaut", "cat", "coffee", "coins",
     "moving", "white", "dark",
 ]  # fmt: skip
+ORBIT_S = 20.0
 
 
 class SinglePixelSceneSettings(Settings):
@@ -20,6 +21,8 @@ class SinglePixelSceneSettings(Settings):
 
     target: Annotated[TargetName, LIVE] = "G"
     """What stands in the tank. `white` and `dark` are for calibration."""
+    orbit_s: Annotated[float, LIVE] = Field(ORBIT_S, ge=1, le=3600)
+    """How long the `moving` target takes to swim once round the field."""
     turbidity_ntu: Annotated[float, LIVE] = Field(0.0, ge=0, le=60)
     """Cloudier water dims the light, blurs the patterns, adds a veil and flickers."""
     laser_power_mw: Annotated[float, LIVE] = Field(20.0, ge=0, le=1000)

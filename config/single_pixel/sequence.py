@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -11,8 +12,15 @@ from pydantic import Field
 
 from scotopic.config.errors import InputError, RigError
 from scotopic.config.settings import LIVE, RigPath, Settings
-from scotopic.config.single_pixel.kinds import DigitiserSettings, ProjectorSettings
-from scotopic.config.single_pixel.patterns import DEFAULT_SEED, PatternName, PatternSet, check_named
+from scotopic.config.single_pixel.kinds import DigitiserSettings, ProjectorCapabilities, ProjectorSettings
+from scotopic.config.single_pixel.patterns import (
+    DEFAULT_DITHER,
+    DEFAULT_SEED,
+    FOURIER_DITHERED,
+    PatternName,
+    PatternSet,
+    check_named,
+)
 
 if TYPE_CHECKING:
     from scotopic.config.rig import Rig
@@ -38,6 +46,8 @@ class SinglePixelSequenceSettings(Settings):
     """Follow each pattern with its inverse, which cancels offset and drift and doubles the exposures."""
     seed: Annotated[int, LIVE] = Field(DEFAULT_SEED, ge=0, lt=2**32)
     """Chooses the random set. The shipped weights were trained for the default."""
+    dither: Annotated[Literal[2, 4, 8, 16], LIVE] = DEFAULT_DITHER
+    """Blocks of mirrors along each side of a Fourier pattern's pixel. 4 gives 17 grey levels."""
     pattern_file: RigPath | None = None
     """A .npy file of shape (M, H, W), holding 0 and 1, or -1 and +1."""
     settling_us: Annotated[float | None, LIVE] = Field(None, ge=0, le=50_000)
@@ -46,11 +56,30 @@ class SinglePixelSequenceSettings(Settings):
     """This many rejected sweeps in a row end the session."""
     check_uploads: Annotated[bool, LIVE] = True
     """Look for a bad upload with blank exposures, if the projector can have one. They take some memory."""
+    loop: Annotated[bool, LIVE] = False
+    """Let the projector repeat the set by itself, for video. The set must fit its memory."""
+    hold: Annotated[Literal["nothing", "all-on", "all-off", "pattern"], LIVE] = "nothing"
+    """For alignment, show only this, and publish the detector's level in place of sweeps."""
+    hold_index: Annotated[int, LIVE] = Field(0, ge=0, lt=MAX_COUNT)
+    """The pattern of the set that `hold = "pattern"` shows, counted from 0."""
+
+    @property
+    def is_holding(self) -> bool:
+        return self.hold != "nothing"
+
+    def projector(self, dmd: ProjectorSettings) -> ProjectorCapabilities:
+        """As this sequence uses it: with no check of uploads, it needs no blanks."""
+        return dmd.capabilities if self.check_uploads else replace(dmd.capabilities, patterns_per_piece=None)
 
     def pattern_set(self) -> PatternSet:
         if self.patterns != "file":
             return PatternSet.named(
-                self.patterns, self.size, self.count, seed=self.seed, complements=self.complements
+                self.patterns,
+                self.size,
+                self.count,
+                seed=self.seed,
+                complements=self.complements,
+                dither=self.dither,
             )
         try:
             return PatternSet.from_masks(self._file_masks(), complements=self.complements)
@@ -82,17 +111,30 @@ class SinglePixelSequenceSettings(Settings):
             try:
                 check_named(self.patterns, self.size, count)
             except InputError as error:
-                raise RigError(f"sequence.{'count' if count > self.size**2 else 'size'}: {error}") from None
+                is_count = count > self.size**2 or self.patterns == FOURIER_DITHERED
+                raise RigError(f"sequence.{'count' if is_count else 'size'}: {error}") from None
+        if self.hold == "pattern" and self.hold_index >= count:
+            raise RigError(f"sequence.hold_index: the set has {count} patterns; use 0 to {count - 1}")
+        cells = self.dither if self.patterns == FOURIER_DITHERED else 1
         for side, pixels, mirrors in (
-            ("width", width, dmd.region_width_px),
-            ("height", height, dmd.region_height_px),
+            ("width", width * cells, dmd.region_width_px),
+            ("height", height * cells, dmd.region_height_px),
         ):
             if mirrors % pixels:
                 raise RigError(
                     f"devices.dmd.region_{side}_px: {mirrors} mirrors do not divide into {pixels} pattern "
                     f"pixels; use {max(mirrors // pixels, 1) * pixels}"
+                    + (", or lower sequence.dither" if cells > 1 else "")
                 )
-        self._check_timing(dmd, daq, count * (2 if self.complements else 1))
+        exposures = count * (2 if self.complements else 1)
+        self._check_timing(dmd, daq, exposures)
+        if self.loop and not dmd.capabilities.can_loop:
+            raise RigError("sequence.loop: this projector cannot loop; set it to false")
+        if self.loop and exposures > (room := self.projector(dmd).room_beside_blanks):
+            raise RigError(
+                f"sequence.count: {exposures} exposures do not fit the projector's memory, as sequence.loop "
+                f"needs; use {room} or fewer"
+            )
 
     def _check_timing(self, dmd: ProjectorSettings, daq: DigitiserSettings, exposures: int) -> None:
         least_dark_us = math.ceil(MIN_DARK_SAMPLES * 1e6 / daq.rate_hz)

@@ -1,7 +1,7 @@
 """A digitiser of the single-pixel detector, such as a DAQ card."""
 
 from abc import abstractmethod
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,13 @@ class SamplesLostError(DeviceError):
 class Digitiser(Device[SettingsT]):
     """Samples the detector and the projector's marker on one clock, without a gap.
 
-    A counter gives the counts since the sample before. A call takes 10 s at most.
+    A counter gives the counts since the sample before, and declares `DigitiserCapabilities.of_counter`.
+    A call takes 10 s at most.
     """
+
+    saturation_advice: ClassVar[str] = (
+        "Turn its gain switch down and set daq.gain_db to match, or dim the light."
+    )
 
     @property
     def rate_hz(self) -> float:
@@ -33,6 +38,11 @@ class Digitiser(Device[SettingsT]):
     def capabilities(self) -> DigitiserCapabilities:
         """Override this if the open device tells more than its settings could declare."""
         return self.settings.capabilities
+
+    @property
+    def highest_level(self) -> float:
+        """Where the detector or this unit clips, in the capabilities' `level_unit`."""
+        return min(self.settings.highest_level, self.capabilities.full_scale - self.capabilities.step)
 
     def configure(self, settings: SettingsT) -> None:
         """Override this unless `start` applies the rate."""

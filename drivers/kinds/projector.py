@@ -47,6 +47,13 @@ class Projector(Device[SettingsT]):
     def start(self, exposures: int) -> None:
         """Show the first `exposures` masks once, beginning within `LONGEST_START_LATENCY_S`. Do not wait."""
 
+    def loop(self) -> None:
+        """Like `start`, but go round all the masks until `make_safe`, if the capabilities say `can_loop`.
+
+        After the last mask, stay dark for one more exposure and its darkness. That pause marks each round.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def make_safe(self) -> None:
         """Stop showing patterns, and keep them."""

@@ -1,7 +1,9 @@
 """The voltages that reach any digitiser: an amplified photodiode's, and the projector's marker."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +33,7 @@ _COUNTS_PER_MJ = 1.5e5
 _DARK_COUNTS_HZ = 2000.0
 _DEAD_TIME_S = 22e-9
 _COUNTING_STEP_S = 10e-6
+_SLOW_STEP_S = 2e-4
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,14 @@ class _Wander:
         self._phases = rng.uniform(0, 2 * np.pi, 8)
 
     def at(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
-        values: NDArray[np.float64] = np.sin(times_s[:, None] * self._rates + self._phases).sum(axis=1) / 2
-        return values
+        return _slow(times_s, lambda at_s: np.sin(at_s[:, None] * self._rates + self._phases).sum(axis=1) / 2)
+
+
+def _slow(times_s: NDArray[np.float64], signal: Callable[[NDArray[np.float64]], Any]) -> NDArray[np.float64]:
+    """A signal of 200 Hz at most, which fast sampling need not work out for every sample."""
+    knots = min(2 + int((times_s[-1] - times_s[0]) / _SLOW_STEP_S), len(times_s))
+    knots_s = times_s if knots == len(times_s) else np.linspace(times_s[0], times_s[-1], knots)
+    return np.asarray(np.interp(times_s, knots_s, signal(knots_s)))
 
 
 class AnalogInputs:
@@ -92,12 +101,14 @@ class AnalogInputs:
     def photodiode_v(self, times_s: NDArray[np.float64]) -> NDArray[np.float64]:
         scene, hidden = scene_settings(self._world), hidden_values(self._world)
         age_s = times_s - self.dmd.sequencer["powered_s"]
-        mains = 2 * np.pi * scene.mains_hz * age_s
+        mains = 2 * np.pi * scene.mains_hz
         volts_per_watt = _RESPONSIVITY_A_PER_W * hidden.gain_v_per_a
 
         gain = self._laser_gain(times_s)
         light_v = hidden.full_scale_v * gain * self._light_path.light(times_s, hidden.time_constant_s)
-        light_v += _ROOM_LIGHT_W * volts_per_watt * (1 + 0.3 * np.sin(2 * mains))
+        light_v += (
+            _ROOM_LIGHT_W * volts_per_watt * _slow(age_s, lambda at_s: 1 + 0.3 * np.sin(2 * mains * at_s))
+        )
 
         shot_v2_per_hz = 2 * _ELECTRON_C * hidden.gain_v_per_a * np.abs(light_v)
         gain_db = self._world.rig.device("daq", DigitiserSettings).gain_db
@@ -106,7 +117,9 @@ class AnalogInputs:
         noise_v = self.rng.normal(
             0, np.sqrt((shot_v2_per_hz + amplifier_v2_per_hz) * np.pi / 2 * hidden.bandwidth_hz)
         )
-        hum_v = _HUM_V * (np.sin(mains + 0.7) + 0.3 * np.sin(3 * mains))
+        hum_v = _HUM_V * _slow(
+            age_s, lambda at_s: np.sin(mains * at_s + 0.7) + 0.3 * np.sin(3 * mains * at_s)
+        )
         offset_v = scene.dark_offset_v + 5e-5 * self._offset_drift.at(age_s)
         volts: NDArray[np.float64] = np.minimum(light_v + noise_v + hum_v + offset_v, _SATURATION_V)
         return volts + _MARKER_BLEED * self.marker_v(times_s)

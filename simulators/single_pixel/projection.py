@@ -20,13 +20,12 @@ from scotopic.simulators.world import World
 _REMEMBERED_RUNS = 8
 _MASKS_AT_ONCE = 24
 _ENTRY = np.dtype([("exposure_us", "i8"), ("dark_us", "i8")])
-_RUN = np.dtype([("number", "i8"), ("start_s", "f8"), ("stop_s", "f8"), ("first", "i8")])
+_RUN = np.dtype([("number", "i8"), ("start_s", "f8"), ("stop_s", "f8"), ("first", "i8"), ("total", "i8")])
 _SEQUENCER = np.dtype(
     [
         ("powered_s", "f8"),
         ("running", "?"),
         ("entries", "i8"),
-        ("total", "i8"),
         ("resume_at", "i8"),
         ("runs", "i8"),
     ]
@@ -88,14 +87,15 @@ class Projection:
         self.stop()
         np.save(self._masks_path, masks)
         self.table[np.arange(len(masks))] = exposure_us, dark_us
+        self.table["dark_us"][len(masks) - 1] += exposure_us + dark_us  # A loop's pause.
         self.sequencer["entries"] = len(masks)
 
     def start(self, total: int) -> None:
         """After a short latency, show `total` exposures, going round the table. 0 means no end."""
         number = int(self.sequencer["runs"]) + 1
         latency_s = np.random.default_rng([scene_settings(self._world).seed, number - 1]).uniform(1e-3, 3e-3)
-        run = number, now_s() + latency_s, np.inf, self.sequencer["resume_at"]
-        self.sequencer["total"], self._runs[number % _REMEMBERED_RUNS] = total, run
+        run = number, now_s() + latency_s, np.inf, self.sequencer["resume_at"], total
+        self._runs[number % _REMEMBERED_RUNS] = run
         self.sequencer["runs"], self.sequencer["running"] = number, True
 
     def stop(self, *, pause: bool = False) -> None:
@@ -107,7 +107,7 @@ class Projection:
             self.sequencer["resume_at"] = 0
 
     def masks(self) -> Iterator[Masks]:
-        """Every entry's mask, a few at a time. A moving target takes one step for each yield."""
+        """Every entry's mask, a few at a time."""
         region, masks = self.settings, np.load(self._masks_path)
         rows = region.region_top_px + np.linspace(0, region.region_height_px, masks.shape[1] + 1)
         columns = region.region_left_px + np.linspace(0, region.region_width_px, masks.shape[2] + 1)
@@ -143,6 +143,11 @@ class Projection:
     def last_run(self) -> Any:
         return self._runs[int(self.sequencer["runs"]) % _REMEMBERED_RUNS]
 
+    @property
+    def slowness(self) -> float:
+        """Of the projector's clock against the bench's."""
+        return 1 + scene_settings(self._world).clock_error_ppm * 1e-6
+
     def runs_since(self, time_s: float) -> NDArray[Any]:
         """Copies of the runs that had not been stopped by then."""
         runs: NDArray[Any] = self._runs[(self._runs["stop_s"] > time_s) & (self.sequencer["entries"] > 0)]
@@ -157,12 +162,12 @@ class Projection:
         return starts
 
     def progress(self, run: Any, times_s: NDArray[np.float64]) -> Progress:
-        starts_us, count, total = self.entry_starts_us(), len(self.entries), int(self.sequencer["total"])
-        slowness = 1 + scene_settings(self._world).clock_error_ppm * 1e-6
+        starts_us, count, total = self.entry_starts_us(), len(self.entries), int(run["total"])
         earlier_passes, first_entry = divmod(int(run["first"]), count)
-        elapsed_us = np.maximum(times_s - run["start_s"], 0) * 1e6 / slowness + starts_us[first_entry]
-        passes, within_us = np.divmod(elapsed_us, starts_us[-1])
-        entry = np.digitize(within_us, starts_us[1:])
+        elapsed_us = np.maximum(times_s - run["start_s"], 0) * 1e6 / self.slowness + starts_us[first_entry]
+        passes = np.floor(elapsed_us / starts_us[-1])
+        within_us = np.maximum(elapsed_us - passes * starts_us[-1], 0)
+        entry = np.searchsorted(starts_us[1:-1].astype(np.float64), within_us, "right")
         position = (passes.astype(np.int64) + earlier_passes) * count + entry
         active = (times_s >= run["start_s"]) & (times_s < run["stop_s"]) & ((position < total) | (total == 0))
         return Progress(active, position, entry, within_us - starts_us[entry])

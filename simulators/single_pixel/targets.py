@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
-from scotopic.config.single_pixel.scene import TargetName
+from scotopic.config.single_pixel.scene import ORBIT_S, TargetName
 
 TARGET_NAMES: tuple[str, ...] = get_args(TargetName)
 PHOTOGRAPHS = {
@@ -19,7 +19,6 @@ PHOTOGRAPHS = {
     "coins": "coins",
 }
 """Sample pictures that come with scikit-image, by their names there."""
-_ORBIT_S = 20.0
 
 _Stroke = list[complex]
 """Points as x + iy, with y downwards, in a field from 0 to 1."""
@@ -54,7 +53,7 @@ def target_image(name: str, size: int | tuple[int, int], time_s: float = 0.0) ->
         raise InputError(f"{name!r} is no target; choose from {', '.join(TARGET_NAMES)}")
     if name != "moving":
         return _still_image(name, shape).copy()
-    heading = np.exp(2j * np.pi * time_s / _ORBIT_S)
+    heading = np.exp(2j * np.pi * time_s / ORBIT_S)
     head, tail = 0.5 + 0.5j + heading * (0.24 + 0.08j), 0.5 + 0.5j + heading * (0.24 - 0.16j)
     fin = [tail - heading * (0.08 + 0.08j), tail, tail + heading * (0.08 - 0.08j)]
     return np.maximum(
@@ -88,11 +87,16 @@ def _still_image(name: str, shape: tuple[int, int]) -> NDArray[np.float32]:
 
 def _draw(strokes: list[_Stroke], thickness: float, shape: tuple[int, int]) -> NDArray[np.float32]:
     rows, columns = ((np.arange(length) + 0.5) / length for length in shape)
-    points = columns + 1j * rows[:, None]
-    distance = np.full(shape, np.inf)
+    ink, reach = np.zeros(shape, np.float32), thickness / 2 + 1 / min(shape)
+
+    def near(places: NDArray[np.float64], start: float, end: float) -> slice:
+        return slice(*np.searchsorted(places, [min(start, end) - reach, max(start, end) + reach]))
+
     for stroke in strokes:
         for start, end in pairwise(stroke):
-            along = np.clip(((points - start) / (end - start)).real, 0, 1)
-            distance = np.minimum(distance, np.abs(points - start - along * (end - start)))
-    ink: NDArray[np.float32] = np.clip((thickness / 2 - distance) * min(shape) + 0.5, 0, 1).astype(np.float32)
+            down, across = near(rows, start.imag, end.imag), near(columns, start.real, end.real)
+            points = columns[across] + 1j * rows[down, None] - start
+            distance = np.abs(points - np.clip((points / (end - start)).real, 0, 1) * (end - start))
+            line = np.clip((thickness / 2 - distance) * min(shape) + 0.5, 0, 1)
+            ink[down, across] = np.maximum(ink[down, across], line)
     return ink

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,10 +61,13 @@ class Water:
 
 def _blurred(image: NDArray[np.float32], sigma: float) -> NDArray[np.float64]:
     """Light that is scattered out of the field is lost."""
-    matrices = []
-    for length, shift in zip(image.shape, _MISREGISTRATION, strict=True):
-        kernel = np.exp(-0.5 * ((np.arange(1 - length, length) / length - shift) / sigma) ** 2)
-        kernel[kernel < 1e-12] = 0
-        matrices.append(kernel[np.arange(length)[:, None] - np.arange(length) + length - 1] / kernel.sum())
-    blurred: NDArray[np.float64] = matrices[0] @ image @ matrices[1].T
-    return blurred
+    down, across = map(_blur_matrix, image.shape, _MISREGISTRATION, (sigma, sigma))
+    return (down @ image @ across.T).astype(np.float64)
+
+
+@lru_cache(maxsize=8)
+def _blur_matrix(length: int, shift: float, sigma: float) -> NDArray[np.float32]:
+    kernel = np.exp(-0.5 * ((np.arange(1 - length, length) / length - shift) / sigma) ** 2)
+    kernel[kernel < 1e-6] = 0  # Products of far smaller numbers would be denormal, and slow.
+    matrix = kernel[np.arange(length)[:, None] - np.arange(length) + length - 1] / kernel.sum()
+    return np.asarray(matrix, np.float32)

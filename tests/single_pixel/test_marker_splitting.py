@@ -19,9 +19,9 @@ def pulse_train(marker_low_v=0.0, marker_high_v=3.3):
 @pytest.mark.parametrize("logic_v", [(0, 1.8), (0.4, 5)])
 def test_only_settled_samples_are_averaged_at_any_logic_level(logic_v):
     readings = split_readings(pulse_train(*logic_v), TIMING, "advice")
-    assert readings.volts == pytest.approx(LEVELS_V)
-    assert readings.dark_volts == pytest.approx(0.1)
-    assert readings.scatters_v2 == pytest.approx(0)
+    assert readings.levels == pytest.approx(LEVELS_V)
+    assert readings.dark == pytest.approx(0.1)
+    assert readings.variances == pytest.approx(0)
 
 
 def test_a_lost_pulse_and_a_stray_one_do_not_cancel():

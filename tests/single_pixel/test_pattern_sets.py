@@ -34,7 +34,7 @@ def test_zigzag_radial_and_cake_cutting_go_from_coarse_to_fine():
     assert np.all(np.diff((sign_changes(masks[:, :, 0]) + 1) * (sign_changes(masks[:, 0]) + 1)) >= 0)
 
 
-@pytest.mark.parametrize("name", PATTERN_NAMES[1:])
+@pytest.mark.parametrize("name", PATTERN_NAMES[1:-1])
 def test_every_ordering_holds_each_row_once(name):
     assert np.array_equal(np.sort(PatternSet.named(name, 128).hadamard_rows), np.arange(128**2))
 
@@ -94,3 +94,21 @@ def test_masks_that_are_not_binary_are_refused(values):
 def test_impossible_sets_are_refused(name, size, count, words):
     with pytest.raises(InputError, match=words):
         PatternSet.named(name, size, count)
+
+
+@pytest.mark.parametrize("size", [16, 17])
+def test_the_fourier_set_is_whole_and_gives_the_transform(size):
+    masks = PatternSet.named("fourier-dithered", size, dither=16).masks().reshape(size * size, -1)
+    assert np.linalg.matrix_rank(masks) == size * size
+    scene = np.random.default_rng(0).random((size, size))
+    whole, cosine, sine = masks[:3] @ scene.ravel()
+    assert complex(2 * cosine - whole, whole - 2 * sine) == pytest.approx(np.fft.fft2(scene)[0, 1], abs=0.3)
+
+
+def test_dithered_mirrors_pass_just_the_grey_that_methods_are_told():
+    patterns = PatternSet.named("fourier-dithered", 16, 30, complements=True)
+    shares = patterns.exposures(0, 60).reshape(30, 2, 16, 4, 16, 4).mean(axis=(3, 5))
+    assert np.array_equal(shares, np.stack([patterns.masks(), 1 - patterns.masks()], axis=1))
+    assert len(np.unique(shares)) > 8
+    copy = PatternSet.from_asset(patterns.to_asset())
+    assert (copy.id, copy.dither) == (patterns.id, 4)

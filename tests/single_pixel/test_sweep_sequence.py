@@ -34,6 +34,7 @@ def agreement(bench, block):
     patterns = PatternSet.from_asset(bench.assets[f"patterns/{block.meta['patterns_id']}"])
     height, width = patterns.shape
     scene = bench.truth()["image"].data.reshape(height, 3, width, 3).mean(axis=(1, 3))
+    scene = np.kron(scene, np.ones((patterns.dither or 1,) * 2))
     expected = np.einsum("mhw,hw->m", patterns.exposures(0, patterns.exposure_count), scene)
     return np.corrcoef(expected, block.data.ravel())[0, 1]
 
@@ -85,6 +86,8 @@ def test_a_large_set_runs_in_batches():
         {"sequence.size": 16, "dmd.region_left_px": 3, "dmd.region_width_px": 160, "sequence.seed": 7},
         {"dmd.exposure_us": 1500, "dmd.dark_us": 750, "daq.rate_hz": 4000, "scene.target": "+"},
         {"daq.gain_db": 70, "scene.laser_power_mw": 0.2},
+        {"sequence.patterns": "fourier-dithered", "sequence.complements": True},
+        {"sequence.loop": True},
     ],
 )
 def test_settings_change_between_sweeps(bench, changes):

@@ -7,21 +7,23 @@ import numpy as np
 from pydantic import Field
 
 from scotopic.config.errors import InputError, RigError
-from scotopic.config.frames import Output
+from scotopic.config.frames import Meta, Output
 from scotopic.config.overrides import with_changes
 from scotopic.config.rig import Rig
 from scotopic.config.rig_parser import check_rig, parse_rig
 from scotopic.config.settings import Settings
 from scotopic.config.single_pixel.calibration import DARK_V
 from scotopic.config.single_pixel.kinds import DigitiserSettings, ProjectorSettings
-from scotopic.config.single_pixel.sequence import MIN_USABLE_SAMPLES
+from scotopic.config.single_pixel.sequence import MIN_USABLE_SAMPLES, SinglePixelSequenceSettings
 from scotopic.daemon.calibration import Bench, Findings, Procedure, curve
 from scotopic.daemon.calibration.conditions import under_conditions
 from scotopic.drivers.sequences.single_pixel.marker import find_pulses
 from scotopic.pipelines.single_pixel.calibration.photodiode import (
     Pass,
+    count_rate_range,
     dark_readings,
     signal_range,
+    spelled,
     step_response,
 )
 
@@ -38,7 +40,7 @@ class SweepParameters(Settings):
 
 class RangeParameters(SweepParameters):
     peak_share: float = Field(0.8, gt=0, lt=1)
-    """Highest share of `daq.saturation_v` that the signal may reach."""
+    """Highest share of the detector's saturation that the signal may reach."""
 
 
 class SettlingParameters(SweepParameters):
@@ -48,18 +50,25 @@ class SettlingParameters(SweepParameters):
     """Exposure, and darkness, while measuring. It must be twice the settling time."""
 
 
-def _passes(bench: Bench, sweeps: int) -> list[Pass]:
-    passes = []
+def _passes(bench: Bench, sweeps: int) -> tuple[list[Pass], Meta]:
+    """With the header of the last."""
+    rig, passes = bench.rig, []
+    header: Meta = {}
+    assert isinstance(rig.sequence, SinglePixelSequenceSettings)
+    if rig.sequence.is_holding:
+        bench.set({"sequence.hold": "nothing"})
+    able = rig.device("daq", DigitiserSettings).capabilities
     for block in bench.blocks("raw/daq/samples", sweeps):
         if block.meta["rejected"]:
             continue
-        samples = block.dense()[0].astype(np.float64)
-        for photodiode_v, marker_v in np.split(samples, block.meta["batch_starts"][1:], axis=1):
+        samples, header = block.dense()[0].astype(np.float64), block.meta
+        scale = header["rate_hz"] if able.counts_photons else 1
+        for levels, marker_v in np.split(samples, header["batch_starts"][1:], axis=1):
             rises, falls = find_pulses(marker_v)
-            passes.append(Pass(photodiode_v, rises, int((falls - rises).min())))
+            passes.append(Pass(scale * levels, rises, int((falls - rises).min()), able.level_unit))
     if not passes:
         raise InputError("no sweep arrived from the daemon; calibrate again")
-    return passes
+    return passes, header
 
 
 def _same_detector(daq: DigitiserSettings) -> list[str]:
@@ -79,7 +88,9 @@ def _measure_range(bench: Bench, parameters: RangeParameters) -> Findings:
     bench.stage(target="white")
     rig = bench.rig
     daq = rig.device("daq", DigitiserSettings)
-    passes = _passes(bench, parameters.sweeps)
+    passes, _ = _passes(bench, parameters.sweeps)
+    if daq.capabilities.counts_photons:
+        return _count_rate_findings(bench, daq, passes, parameters)
     floor_v, peak_v = signal_range(passes, daq.capabilities.step)
     peaks_v = {
         gain_db: floor_v + (peak_v - floor_v) * 10 ** ((gain_db - daq.gain_db) / 20)
@@ -111,6 +122,24 @@ def _measure_range(bench: Bench, parameters: RangeParameters) -> Findings:
     )
 
 
+def _count_rate_findings(
+    bench: Bench, daq: DigitiserSettings, passes: list[Pass], parameters: RangeParameters
+) -> Findings:
+    """A counter has no gain to choose, so the advice is about the light."""
+    (floor, peak), unit = count_rate_range(passes), daq.capabilities.level_unit
+    room = parameters.peak_share * daq.highest_level / peak
+    lines = [
+        f"the signal runs from {floor:,.0f} to {peak:,.0f} {unit}, "
+        f"{peak / daq.highest_level:.0%} of saturation",
+        f"the light may be {room:.1f} times as bright" if room >= 1 else f"dim the light to {room:.0%}",
+    ]
+    stored, rates = Output(np.array([floor, peak]), unit), passes[0].readings_v
+    picture = curve(rates, unit, "reading", np.arange(len(rates)))
+    return Findings(
+        lines, bench.valid_while(_same_detector(daq), {_RANGE_NAME: stored}), {}, {"rates": picture}
+    )
+
+
 def _measure_settling(bench: Bench, parameters: SettlingParameters) -> Findings:
     rig = bench.rig
     daq, dmd = rig.device("daq", DigitiserSettings), rig.device("dmd", ProjectorSettings)
@@ -125,7 +154,7 @@ def _measure_settling(bench: Bench, parameters: SettlingParameters) -> Findings:
             "sequence.settling_us": 0.0,
         }
     )
-    passes = _passes(bench, parameters.sweeps)
+    passes, _ = _passes(bench, parameters.sweeps)
     # A short last batch has too few edges to place them within a sample.
     longest = max(len(each.rises) for each in passes)
     step = step_response(
@@ -153,12 +182,18 @@ def _measure_settling(bench: Bench, parameters: SettlingParameters) -> Findings:
 def _measure_dark(bench: Bench, parameters: SweepParameters) -> Findings:
     bench.stage(laser_power_mw=0.0)
     daq = bench.rig.device("daq", DigitiserSettings)
-    readings_v = dark_readings(_passes(bench, parameters.sweeps), daq.capabilities.marker_bleed)
-    level_v = float(readings_v.mean())
+    able, (passes, header) = daq.capabilities, _passes(bench, parameters.sweeps)
+    levels, unit = dark_readings(passes, able.marker_bleed), able.level_unit
+    level, conditions = float(levels.mean()), _same_detector(daq)
+    line = f"dark level: {spelled(level, unit)}, with a scatter of {spelled(levels.std(), unit)}"
+    if able.counts_photons:
+        # It is stored as a reading, which holds the counts of one gate.
+        level *= header["gate_us"] * 1e-6
+        conditions += ["devices.dmd.exposure_us", "devices.daq.rate_hz", "sequence.settling_us"]
     return Findings(
-        [f"dark level: {1000 * level_v:.2f} mV, with a scatter of {1000 * readings_v.std():.2f} mV"],
-        bench.valid_while(_same_detector(daq), {DARK_V: Output(np.array([level_v]), "V")}),
-        pictures={"dark_readings": curve(readings_v, "V", "reading", np.arange(len(readings_v)))},
+        [line],
+        bench.valid_while(conditions, {DARK_V: Output(np.array([level]), able.unit)}),
+        pictures={"dark_readings": curve(levels, unit, "reading", np.arange(len(levels)))},
     )
 
 

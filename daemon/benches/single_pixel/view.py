@@ -5,19 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from scotopic.client import Message
-from scotopic.daemon.console.figures import Figure, Line, Picture, Plot, Rows
+from scotopic.config.single_pixel.kinds import COUNT_UNIT
+from scotopic.daemon.console.figures import Figure, Line, Note, Picture, Plot, Rows
 from scotopic.daemon.console.latest import Messages
 from scotopic.daemon.console.link import DaemonLink
 from scotopic.daemon.console.view import View, picture_of, with_truth
 from scotopic.daemon.exports.pictures import is_picture
 
 _SAMPLES = "raw/daq/samples"
+_LEVEL = "raw/daq/level"
 _CLOSE_UP_EXPOSURES = 8
 
 
 class SinglePixelView(View):
     pipeline_kind = "single-pixel"
-    raw_topics = (_SAMPLES,)
+    raw_topics = (_SAMPLES, _LEVEL)
     known_outputs = ("image", "confidence", "residual")
 
     def __init__(self, link: DaemonLink) -> None:
@@ -45,6 +47,9 @@ class SinglePixelView(View):
         )
 
     def bench_rows(self, outputs: Messages, messages: Messages) -> Rows:
+        if getattr(self.rig.sequence, "is_holding", False):
+            level = messages.get(_LEVEL)
+            return [[_meter(level)]] if level and level.array.size else []
         pictures = [
             _method_picture(name, image)
             for name in self.shown_pipelines()
@@ -67,11 +72,11 @@ class SinglePixelView(View):
         threshold_v = (np.fmin.reduce(marker_v) + np.fmax.reduce(marker_v)) / 2
         sweep = Plot(
             key="sweep",
-            title="Photodiode",
+            title="Photons" if samples.header["unit"] == COUNT_UNIT else "Photodiode",
             caption="click to move the close-up",
             line=Line(photodiode_v, (0.0, step_ms)),
             x_label="time in the sweep (ms)",
-            y_label="V",
+            y_label=samples.header["unit"],
             band=(start * step_ms, (start + length) * step_ms),
         )
         close_up = replace(
@@ -84,6 +89,13 @@ class SinglePixelView(View):
             band=None,
         )
         return [sweep, close_up]
+
+
+def _meter(level: Message) -> Note:
+    header, value = level.header, float(level.array[-1])
+    clipping = "CLIPPED" if header["clipped"] else f"{header['peak_share']:.0%} of clipping"
+    text = f"{value:.4g} ± {header['noise']:.2g} {header['unit']}, {clipping}"
+    return Note(key="level", title="Level", caption=f"holding {header['hold']}", text=text)
 
 
 def _method_picture(pipeline: str, image: Message) -> Picture:

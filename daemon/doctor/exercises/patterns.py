@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,7 @@ from scotopic.daemon.doctor.finding import Measurement, Measurements
 from scotopic.drivers.kinds.digitiser import Digitiser
 from scotopic.drivers.kinds.projector import LONGEST_START_LATENCY_S, Projector
 from scotopic.drivers.sequences.single_pixel.marker import Readings, Timing, find_pulses, split_readings
-from scotopic.drivers.sequences.single_pixel.upload_check import (
-    blanks_after,
-    check_blanks,
-    room_beside_blanks,
-)
+from scotopic.drivers.sequences.single_pixel.upload_check import check_blanks
 
 _DARK_S = 0.5
 _PATTERNS = 46
@@ -31,22 +28,21 @@ _REST_S = 5.0
 def sample_darkness(rig: Rig, digitiser: Digitiser[Any]) -> Measurements:
     yield "sampling"
     digitiser.start()
-    levels, unit = _read(digitiser, _DARK_S)[0], digitiser.settings.capabilities.unit
+    levels, able = _read(digitiser, _DARK_S)[0], digitiser.capabilities
     yield "rate", f"{digitiser.rate_hz:,.2f} Hz for {digitiser.settings.rate_hz:,g} asked"
-    yield "dark level", f"{levels.mean():.4f} {unit}, with {levels.std():.4f} of noise in a sample"
+    yield "limits", f"{able.highest_rate_hz:,.0f} Hz, and {digitiser.highest_level:.4g} {able.level_unit}"
+    if able.counts_photons:
+        yield "dark level", f"{levels.mean() * digitiser.rate_hz:,.0f} {able.level_unit}"
+    else:
+        yield "dark level", f"{levels.mean():.4f} {able.unit}, with {levels.std():.4f} of noise in a sample"
 
 
 def show_patterns(rig: Rig, projector: Projector[Any], digitiser: Digitiser[Any]) -> Measurements:
     assert isinstance(rig.sequence, SinglePixelSequenceSettings)
     patterns, settings = rig.sequence.pattern_set(), projector.settings
-    count = min(_PATTERNS, patterns.exposure_count, room_beside_blanks(settings.capabilities) - 1)
-    timing = Timing(
-        patterns=count,
-        exposure=settings.exposure_us * 1e-6 * digitiser.rate_hz,
-        period=settings.period_s * digitiser.rate_hz,
-        settling=rig.sequence.settling_samples(digitiser.settings),
-        blanks=max(blanks_after(count, settings.capabilities), 1),
-    )
+    count = min(_PATTERNS, patterns.exposure_count, settings.capabilities.room_beside_blanks - 1)
+    blanks = max(settings.capabilities.blanks_after(count), 1)
+    timing = replace(Timing.of(rig.sequence, projector, digitiser, count), blanks=blanks)
     yield "uploading patterns"
     projector.wake()
     started_s = time.perf_counter()
@@ -95,8 +91,8 @@ def _one_pass(
 
 
 def _light(readings: Readings, timing: Timing, digitiser: Digitiser[Any]) -> str:
-    able = digitiser.settings.capabilities
-    lit, blank = np.split(readings.volts - readings.dark_volts.mean(), [timing.patterns])
+    able = digitiser.capabilities
+    lit, blank = np.split(readings.levels - readings.dark, [timing.patterns])
     levels = f"{lit.mean():.4f} {able.unit} in patterns and {blank.mean():.4f} in blank exposures"
     if not check_blanks(readings, timing.blanks, able):
         raise DeviceError(

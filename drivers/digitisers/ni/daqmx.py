@@ -182,6 +182,7 @@ class NiPhotodiode(NiDigitiser[NiPhotodiodeSettings]):
 class NiCounter(NiDigitiser[NiCounterSettings]):
     """The counter stores its running total at each sample of the marker."""
 
+    saturation_advice = "Dim the light at once, since too much of it can ruin such a detector."
     _count_reader: Any = None
     _total: NDArray[np.uint32] | None = None
 
@@ -195,6 +196,8 @@ class NiCounter(NiDigitiser[NiCounterSettings]):
         # The first total holds all since the counter's start. Unsigned differences survive a wrap.
         counts = np.diff(totals, prepend=totals[:1] if self._total is None else self._total)
         self._total = totals[-1:]
+        if counts.max() >= 2**31:
+            raise DeviceError("the DAQ sent totals that are no counts", "Unplug it and plug it in again.")
         return np.array([counts, marker_v])
 
     def _add_detector(self, card: Card) -> None:

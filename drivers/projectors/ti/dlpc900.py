@@ -36,6 +36,7 @@ _DLP6500_TYPE = 1
 _FIRST_FIRMWARE_THAT_PARKS = (4, 1)
 _VIDEO_MODE, _ON_THE_FLY_MODE = 0, 3
 _STOP, _START = b"\x00", b"\x02"
+_ENDLESS = 0
 _PARKED, _RUNNING = 0x01, 0x02
 _INITIALISED = 0x01
 _MESSAGE_BYTES = 504
@@ -60,7 +61,8 @@ class Dlpc900(Projector[Dlpc900Settings]):
         super().__init__(settings, link)
         self._board: Dlpc900Link | None = None
         self._identity: Meta = {}
-        self._entries = self._exposures = 0
+        self._entries = 0
+        self._exposures: int | None = None
         self._stopped_s = math.inf
         self._idle_since_s: float | None = None
 
@@ -135,7 +137,7 @@ class Dlpc900(Projector[Dlpc900Settings]):
         if self._idle_since_s is not None:
             time.sleep(max(self._idle_since_s + SHORTEST_IDLE_S - time.monotonic(), 0))
             self._opened.write(Command.IDLE, b"\0", SLOW_STEP_TIMEOUT_S)
-            self._idle_since_s, self._exposures = None, 0
+            self._idle_since_s, self._exposures = None, None
 
     def load(self, masks: NDArray[np.uint8], progress: Callable[[float], None]) -> None:
         self._check_masks(masks)
@@ -164,7 +166,8 @@ class Dlpc900(Projector[Dlpc900Settings]):
             (index, image, plane) for image, piece in enumerate(pieces) for plane, index in enumerate(piece)
         ):
             advance(_MESSAGE_BYTES // 2)
-            entry = lut_entry(index, image, plane, settings.exposure_us, settings.dark_us)
+            pause_us = settings.exposure_us + settings.dark_us if index == len(masks) - 1 else 0
+            entry = lut_entry(index, image, plane, settings.exposure_us, settings.dark_us + pause_us)
             board.write(Command.LUT_ENTRY, entry)
         self._entries = len(masks)
         self._configure_table(len(masks))
@@ -180,6 +183,9 @@ class Dlpc900(Projector[Dlpc900Settings]):
         if exposures != self._exposures:
             self._configure_table(exposures)
         self._opened.write(Command.START_STOP, _START)
+
+    def loop(self) -> None:
+        self.start(_ENDLESS)
 
     def _configure_table(self, exposures: int) -> None:
         """The images outlast this, as long as the number of entries stays the same."""

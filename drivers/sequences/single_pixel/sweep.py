@@ -1,39 +1,24 @@
 """One sweep of a pattern set: upload, show and sample it, batch by batch."""
 
-import math
-import time
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.errors import DeviceError
-from scotopic.config.frames import Meta
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.sequence import SinglePixelSequenceSettings
-from scotopic.drivers.kinds.digitiser import Digitiser, SamplesLostError
-from scotopic.drivers.kinds.projector import LONGEST_START_LATENCY_S, Projector
-from scotopic.drivers.sequences.sequence import Session
+from scotopic.drivers.kinds.digitiser import SamplesLostError
 from scotopic.drivers.sequences.single_pixel.marker import (
+    Readings,
     RejectedSweepError,
     Timing,
     find_pulses,
     split_readings,
 )
-from scotopic.drivers.sequences.single_pixel.upload_check import (
-    BadUploadError,
-    blanks_after,
-    check_blanks,
-    room_beside_blanks,
-)
-
-_STEP_S = 12.0
-"""Longer than the drivers' own deadlines, whose errors say more than a watchdog can."""
-_LONGEST_READ_S = 0.1
-_LEAD_SAMPLES = 4
-_CLOCK_TOLERANCE = 1e-3
+from scotopic.drivers.sequences.single_pixel.passes import STEP_S, Passes
+from scotopic.drivers.sequences.single_pixel.upload_check import BadUploadError, check_blanks
 
 
 @dataclass
@@ -48,109 +33,100 @@ class Sweep:
     """Collects what it measures, so that a rejected sweep's samples can still be looked at."""
 
     def __init__(
-        self,
-        dmd: Projector[Any],
-        daq: Digitiser[Any],
-        upload: Upload,
-        settings: SinglePixelSequenceSettings,
-        patterns: PatternSet,
-        session: Session,
+        self, passes: Passes, upload: Upload, settings: SinglePixelSequenceSettings, patterns: PatternSet
     ) -> None:
-        self._dmd, self._daq, self._patterns, self._session = dmd, daq, patterns, session
-        self._upload = upload
-        projector = dmd.settings.capabilities
-        if not settings.check_uploads:
-            projector = replace(projector, patterns_per_piece=None)
-        room = room_beside_blanks(projector)
+        self._passes, self._dmd, self._daq = passes, passes.dmd, passes.daq
+        self._upload, self._settings, self._patterns = upload, settings, patterns
+        projector, exposures = settings.projector(self._dmd.settings), patterns.exposure_count
+        room = projector.room_beside_blanks
+        self.timing = Timing.of(settings, self._dmd, self._daq, min(room, exposures))
+        """Of the first batch."""
         self._batches = {
-            start: Timing(
-                patterns=(count := min(room, patterns.exposure_count - start)),
-                exposure=dmd.settings.exposure_us * 1e-6 * daq.rate_hz,
-                period=dmd.settings.period_s * daq.rate_hz,
-                settling=settings.settling_samples(daq.settings),
-                blanks=blanks_after(count, projector),
+            start: replace(
+                self.timing,
+                patterns=(count := min(room, exposures - start)),
+                blanks=projector.blanks_after(count),
             )
-            for start in range(0, patterns.exposure_count, room)
+            for start in range(0, exposures, room)
         }
         self._samples: dict[int, NDArray[np.float64]] = {}
-        self._volts: list[NDArray[np.float64]] = []
-        self._variances_v2: list[NDArray[np.float64]] = []
-        self._dark_volts: list[NDArray[np.float64]] = []
-        self._busy_device = ""
-        self.time_s = time.time()
-        """When the newest sample was taken."""
+        self.unread_count = 0
+        """Later sweeps of a loop that were given up when this one was rejected."""
 
-    def measure(self) -> tuple[NDArray[np.float64], Meta]:
-        """Each exposure's reading, and statistics. May raise `RejectedSweepError` or `SamplesLostError`."""
+    def measure(self) -> Readings:
+        """May raise `RejectedSweepError` or `SamplesLostError`."""
         try:
-            self._measure_batches()
+            return Readings.joined(self._measure_batches())
         except DeviceError as error:
-            error.device = self._busy_device
+            error.device = self._passes.busy_device
             raise
-        return np.concatenate(self._volts), {
-            "noise_v": float(np.sqrt(np.concatenate(self._variances_v2).mean())),
-            "dark_v": float(np.concatenate(self._dark_volts).mean()),
-        }
 
     def samples(self) -> NDArray[np.float32]:
         """(2, N), batch after batch. NaN fills up a sweep that was cut short, to keep N the same."""
         taken = sum(batch.shape[1] for batch in self._samples.values())
-        whole = sum(_window(timing.patterns, timing) for timing in self._batches.values())
+        whole = sum(timing.window(timing.patterns) for timing in self._batches.values())
         filling = np.full((2, max(whole - taken, 0)), np.nan)
         return np.concatenate([*self._samples.values(), filling], axis=1, dtype=np.float32)
 
     def batch_starts(self) -> list[int]:
         return [0, *accumulate(batch.shape[1] for batch in self._samples.values())][:-1]
 
-    def _measure_batches(self) -> None:
+    def _measure_batches(self) -> list[Readings]:
+        batches = []
         try:
             for start, timing in self._batches.items():
                 try:
-                    self._measure_batch(start, timing)
+                    batches.append(self._measure_batch(start, timing))
                 except BadUploadError as error:
-                    self._session.warn("dmd", f"{error.problem}, so the patterns are uploaded again")
-                    self._measure_batch(start, timing)
+                    self._passes.session.warn("dmd", f"{error.problem}, so the patterns are uploaded again")
+                    batches.append(self._measure_batch(start, timing))
         except (RejectedSweepError, SamplesLostError) as error:
-            self._expect("dmd", "stopping the patterns")
+            self.unread_count = self._passes.unread_count()
             # The rest of this pass must not run into the next, nor a failed board be blamed on the wiring.
-            self._dmd.make_safe()
+            self._passes.stop_patterns()
             self._dmd.check()
-            self._busy_device = "dmd" if isinstance(error, BadUploadError) else "daq"
+            self._passes.busy_device = "dmd" if isinstance(error, BadUploadError) else "daq"
             raise
+        return batches
 
-    def _measure_batch(self, start: int, timing: Timing) -> None:
+    def _measure_batch(self, start: int, timing: Timing) -> Readings:
         self._load(start, timing)
-        if self._upload.is_proven:
+        # A loop goes round the whole memory.
+        if self._upload.is_proven and not self._settings.loop:
             timing = replace(timing, blanks=0)
-        samples, daq = self._record(timing), self._daq.settings
+        samples, able = self._passes.record(timing, loop=self._settings.loop), self._daq.capabilities
         self._samples[start] = _without_blanks(samples, timing)
         readings = split_readings(samples, timing, self._dmd.marker_advice)
-        if timing.blanks:
+        if timing.blanks and not self._upload.is_proven:
             try:
-                self._upload.is_proven = check_blanks(readings, timing.blanks, daq.capabilities)
+                self._upload.is_proven = check_blanks(readings, timing.blanks, able)
             except BadUploadError:
                 self._upload.content = None
                 raise
-        # Only now, because wrong patterns may be what saturates it.
-        if (peak := np.abs(samples[0]).max()) >= daq.highest_level:
+        # Only now, because wrong patterns may be what saturates it. A held pattern's meter shows it instead.
+        if readings.peak >= self._daq.highest_level and not self._settings.is_holding:
             raise RejectedSweepError(
-                f"the photodiode is saturated at {peak:.2f} {daq.capabilities.unit}",
-                "Turn its gain switch down and set daq.gain_db to match, or dim the light.",
+                f"the {able.detector} is saturated at {readings.peak:.3g} {able.level_unit}",
+                self._daq.saturation_advice,
             )
-        self._volts.append(readings.volts[: timing.patterns])
-        self._variances_v2.append((readings.scatters_v2 / readings.sample_counts)[: timing.patterns])
-        self._dark_volts.append(readings.dark_volts)
+        return replace(
+            readings,
+            levels=readings.levels[: timing.patterns],
+            variances=readings.variances[: timing.patterns],
+        )
 
     def _load(self, start: int, timing: Timing) -> None:
-        self._expect("dmd", "waking")
+        passes = self._passes
+        passes.expect("dmd", "waking")
         self._dmd.wake()
         content = self._patterns.id, start, timing.patterns, timing.blanks, self._dmd.settings
         if self._upload.content == content:
             return
         self._upload.content, self._upload.is_proven = None, False
-        self._expect("daq", "pausing")
+        passes.end_loop()
+        passes.expect("daq", "pausing")
         self._daq.make_safe()
-        self._expect("dmd", "packing patterns")
+        passes.expect("dmd", "packing patterns")
         reported = -1.0
 
         def report(share: float) -> None:
@@ -158,59 +134,17 @@ class Sweep:
             if share - reported >= 0.01:
                 reported = share
                 progress = (start + share * timing.patterns) / self._patterns.exposure_count
-                self._session.expect("dmd", "uploading patterns", 2 * _STEP_S, progress)
+                passes.session.expect("dmd", "uploading patterns", 2 * STEP_S, progress)
 
         masks = self._patterns.exposures(start, start + timing.patterns)
         self._dmd.load(np.pad(masks, [(0, timing.blanks), (0, 0), (0, 0)]), report)
         self._upload.content = content
-
-    def _record(self, timing: Timing) -> NDArray[np.float64]:
-        """Show one pass, and sample from just before its first pulse to just after its last."""
-        rate_hz, window = self._daq.rate_hz, _window(timing.pulses, timing)
-        self._session.start_clock()
-        self._expect("daq", "sampling")
-        self._daq.start()
-        started_s = time.time()
-        samples = self._daq.read(_LEAD_SAMPLES)
-        self._expect("dmd", "starting the patterns")
-        self._dmd.start(timing.pulses)
-        # On a busy machine, many samples have been taken by the time the projector starts.
-        first_pulse_by = _LEAD_SAMPLES + round((time.time() - started_s + LONGEST_START_LATENCY_S) * rate_hz)
-        while True:
-            rises, taken = find_pulses(samples[1])[0][: timing.pulses], samples.shape[1]
-            # No sample arrives before it is taken, so the promptest read dates them best.
-            started_s = min(started_s, time.time() - (taken - 1) / rate_hz)
-            self.time_s = started_s + (taken - 1) / rate_hz
-            if len(rises):
-                first = max(int(rises[0]) - _LEAD_SAMPLES, 0)
-                end = max(first + window, math.ceil(rises[-1] + timing.period))
-                # A board that runs slow is given time for as long as its pulses keep coming.
-                overdue = 0 if len(rises) == timing.pulses else math.ceil(rises[-1] + 3 * timing.period)
-                if (wanted := max(end, overdue) - taken) <= 0:
-                    return samples[:, first:end]
-            elif taken >= max(first_pulse_by, window):
-                return samples[:, :window]
-            else:
-                # The pass may begin with the next sample.
-                wanted = window - _LEAD_SAMPLES
-            self._expect("daq", "sampling")
-            more = self._daq.read(min(wanted, math.ceil(_LONGEST_READ_S * rate_hz)))
-            samples = np.concatenate([samples, more], axis=1)
-
-    def _expect(self, device: str, activity: str) -> None:
-        self._busy_device = device
-        self._session.expect(device, activity, _STEP_S)
-
-
-def _window(pulses: int, timing: Timing) -> int:
-    """Samples that hold so many exposures with their lead-in."""
-    return _LEAD_SAMPLES + math.ceil(pulses * timing.period * (1 + _CLOCK_TOLERANCE)) + 2
 
 
 def _without_blanks(samples: NDArray[np.float64], timing: Timing) -> NDArray[np.float64]:
     """Cut the blank exposures out, so that published samples have one pulse for each pattern."""
     if not timing.blanks:
         return samples
-    rises, window = find_pulses(samples[1])[0], _window(timing.patterns, timing)
+    rises, window = find_pulses(samples[1])[0], timing.window(timing.patterns)
     cut = rises[timing.patterns] if len(rises) == timing.pulses else window
     return np.delete(samples, np.s_[cut : samples.shape[1] - max(window - cut, 0)], axis=1)

@@ -1,4 +1,4 @@
-"""The photodiode's dark level, signal range and settling, from the DAQ's samples."""
+"""The detector's dark level, signal range and settling, from the DAQ's samples."""
 
 import math
 from collections.abc import Sequence
@@ -15,16 +15,19 @@ _LEAST_STEP_OVER_NOISE = 20.0
 _LEAST_PEAK_OVER_NOISE = 10.0
 _PHASES_PER_SAMPLE = 10
 _SURE_SIGMAS = 4.0
+_ANY_PHASE_SIGMAS = 5.5
+"""A fast card has thousands of phases, and noise must not make one of them look unsettled."""
 
 
 class Pass(NamedTuple):
-    """Evenly spaced exposures."""
+    """Evenly spaced exposures. A photon counter's levels are counts a second in place of volts."""
 
     photodiode_v: Values
     rises: NDArray[np.intp]
     """The first sample of each marker pulse."""
     width: int
     """Samples in the shortest pulse."""
+    unit: str = "V"
 
     @property
     def before_v(self) -> Values:
@@ -48,14 +51,18 @@ class StepResponse(NamedTuple):
     settled_after: float
 
 
+def spelled(level: float, unit: str) -> str:
+    return f"{1000 * level:.2f} mV" if unit == "V" else f"{level:,.0f} {unit}"
+
+
 def dark_readings(passes: Sequence[Pass], marker_bleed_v: float) -> Values:
     """One for each exposure, once it is clear that the patterns bring no light."""
     readings_v = np.concatenate([each.readings_v for each in passes])
     signal_v = readings_v - np.concatenate([each.before_v for each in passes])
     if signal_v.mean() > marker_bleed_v + _SURE_SIGMAS * signal_v.std() / math.sqrt(len(signal_v)):
         raise InputError(
-            f"the patterns add {1000 * signal_v.mean():.1f} mV, so light still reaches the photodiode; "
-            "switch the light source off or block it"
+            f"the patterns add {spelled(signal_v.mean(), passes[0].unit)}, so light still reaches the "
+            "detector; switch the light source off or block it"
         )
     return readings_v
 
@@ -70,6 +77,16 @@ def signal_range(passes: Sequence[Pass], step_v: float) -> tuple[float, float]:
             "align the photodiode, or turn its gain up"
         )
     return floor_v, peak_v
+
+
+def count_rate_range(passes: Sequence[Pass]) -> tuple[float, float]:
+    """The rate between exposures, and in the brightest. Single samples hold too few counts to tell."""
+    before = np.concatenate([each.before_v for each in passes])
+    readings = np.concatenate([each.readings_v for each in passes])
+    doubt = math.hypot(before.std(), readings.std()) / math.sqrt(len(readings))
+    if readings.mean() - before.mean() <= _SURE_SIGMAS * doubt:
+        raise InputError("the signal is lost in the noise; switch the light on, or align the detector")
+    return float(before.mean()), float(readings.max())
 
 
 def step_response(passes: Sequence[Pass], exposure: float, tolerance: float) -> StepResponse:
@@ -99,11 +116,11 @@ def step_response(passes: Sequence[Pass], exposure: float, tolerance: float) -> 
     guess = rising - 0.1, max(risen - rising, 0.05)
     start, time_constant = least_squares(misfit, guess, bounds=((-np.inf, 1e-3), np.inf)).x
     # A real amplifier may ring or creep, which one pole does not describe.
-    doubt = _SURE_SIGMAS * shares[times > exposure / 2].std() / np.sqrt(counts[used])
+    doubt = _ANY_PHASE_SIGMAS * shares[times > exposure / 2].std() / np.sqrt(counts[used])
     last_unsettled = phase_times[np.abs(phase_shares - 1) > tolerance + doubt].max()
     settled_after = max(start - time_constant * math.log(tolerance), last_unsettled)
     if settled_after > exposure / 2:
-        raise InputError("the photodiode had not settled half-way through an exposure; raise exposure_us")
+        raise InputError("the detector had not settled half-way through an exposure; raise exposure_us")
     return StepResponse(phase_times, phase_shares, float(time_constant), float(settled_after))
 
 
@@ -120,8 +137,8 @@ def _edges(sweep: Pass, exposure: float) -> tuple[Values, Values]:
     step_v, noise_v = float(settled.mean()), float(volts[:, offsets < -2].std())
     if step_v < _LEAST_STEP_OVER_NOISE * noise_v:
         raise InputError(
-            f"the patterns give {1000 * step_v:.1f} mV over noise of {1000 * noise_v:.1f} mV, too little to "
-            "see an edge; switch the light on and take the target out"
+            f"the patterns give {spelled(step_v, sweep.unit)} over noise of {spelled(noise_v, sweep.unit)}, "
+            "too little to see an edge; switch the light on and take the target out"
         )
     bright, near = settled.mean(axis=1) > step_v / 2, offsets >= -3
     shares = volts[bright] / settled[bright].mean(axis=1, keepdims=True)

@@ -2,16 +2,16 @@
 
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import nidaqmx
 import numpy as np
 import pytest
-from nidaqmx.constants import AcquisitionType, TerminalConfiguration
+from nidaqmx.constants import AcquisitionType, TaskMode, TerminalConfiguration
 
 from scotopic.drivers.ni_daqmx.grpc_channel import open_channel
 from scotopic.simulators import make_emulator
-from scotopic.testing import local_bench
+from scotopic.testing import local_bench, wait_until
 
 RSE, CONTINUOUS = TerminalConfiguration.RSE, AcquisitionType.CONTINUOUS
 
@@ -124,3 +124,73 @@ def test_the_device_can_vanish_in_mid_read(bench, task):
     threading.Timer(0.05, bench.world.inject, ("daq", "unplugged")).start()
     with refused(-201003):
         task.read(10_000, timeout=100)
+
+
+@contextmanager
+def tasks_on(card, count):
+    changes = {"daq.driver": "ni-daqmx-counter", "daq.simulated_card": card}
+    with local_bench("sim-single-pixel-random", changes) as bench, ExitStack() as stack:
+        channel = stack.enter_context(open_channel(make_emulator(bench.world, "daq").connect()))
+        options = nidaqmx.GrpcSessionOptions(channel, "")
+        yield bench, *(stack.enter_context(nidaqmx.Task(grpc_options=options)) for _ in range(count))
+
+
+def count_on(task, clock):
+    task.ci_channels.add_ci_count_edges_chan("Dev1/ctr0")
+    task.timing.cfg_samp_clk_timing(10_000, clock, sample_mode=CONTINUOUS)
+
+
+def show(bench, count):
+    """Returns once the pass is over."""
+    dmd = bench.device("dmd")
+    dmd.load(np.ones((count, 16, 16), np.uint8), lambda share: None)
+    dmd.start(count)
+    wait_until(make_emulator(bench.world, "dmd").is_safe)
+
+
+def test_other_cards_have_limits_of_their_own():
+    with tasks_on("USB-6366", 2) as (_, inputs, counter):
+        with refused(-200077):
+            set_up(inputs)
+        set_up(inputs, rate_hz=2.1e6, terminals=TerminalConfiguration.DIFF)
+        with refused(-200081):
+            inputs.control(TaskMode.TASK_VERIFY)
+        count_on(counter, "")
+        with refused(-200303):
+            counter.start()
+
+
+def test_a_borrowed_clock_gives_nothing_until_its_owner_starts():
+    with tasks_on("USB-6343", 2) as (_, inputs, counter):
+        set_up(inputs)
+        count_on(counter, "/Dev1/ai/SampleClock")
+        counter.start()
+        with refused(-200284):
+            counter.read(1, timeout=0.05)
+        inputs.start()
+        totals = counter.read(100)
+        assert totals[0] > 50, "dark counts came before the first tick"
+        assert totals == sorted(totals)
+
+
+@pytest.mark.parametrize(("fault", "samples"), [("none", 9), ("missed-pulse", 8), ("extra-pulse", 10)])
+def test_the_marker_can_clock_a_counter(fault, samples):
+    with tasks_on("USB-6343", 1) as (bench, counter):
+        count_on(counter, "/Dev1/PFI0")
+        counter.start()
+        bench.world.inject("dmd", fault)
+        show(bench, 9)
+        assert counter.in_stream.avail_samp_per_chan == samples
+
+
+def test_a_trigger_during_a_burst_is_ignored():
+    with tasks_on("USB-6343", 1) as (bench, inputs):
+        inputs.ai_channels.add_ai_voltage_chan("Dev1/ai1", terminal_config=RSE)
+        inputs.timing.cfg_samp_clk_timing(10_000, samps_per_chan=20)
+        inputs.in_stream.input_buf_size = 1000
+        inputs.triggers.start_trigger.cfg_dig_edge_start_trig("/Dev1/PFI0")
+        inputs.triggers.start_trigger.retriggerable = True
+        inputs.start()
+        show(bench, 6)
+        assert np.all(np.reshape(inputs.read(60), (3, 20))[:, 1:10] > 3)
+        assert inputs.in_stream.avail_samp_per_chan == 0
