@@ -92,7 +92,7 @@ def test_blanks_are_shown_until_the_upload_is_proven_and_never_published():
         shown = []
         for block in bench.blocks(2):
             if block.stream == "samples":
-                shown.append(int(DmdState(bench.world).sequencer["total"]))
+                shown.append(int(DmdState(bench.world).last_run["total"]))
                 assert len(find_pulses(block.data[0, 1])[0]) == 48
         assert shown == [51, 48]
 

@@ -99,7 +99,7 @@ def test_each_card_is_asked_for_its_limits_and_sweeps_at_them(card, highest_hz):
         assert (daq.capabilities.highest_rate_hz, daq.capabilities.step) == (highest_hz, 10 / 2**16)
         _, readings = bench.blocks(1)
         assert readings.data.min() > readings.meta["dark_v"] + 0.02
-        assert readings.meta["dark_v"] == pytest.approx(0.012, abs=0.003)
+        assert readings.meta["dark_v"] == pytest.approx(0.013, abs=0.002)
         with pytest.raises(DeviceError, match=f"{card} cannot take .* to {highest_hz:.0f} or less"):
             daq.configure(daq.settings.model_copy(update={"rate_hz": highest_hz + 1}))
 

@@ -114,7 +114,9 @@ def split_readings(samples: NDArray[np.float64], timing: Timing, marker_advice: 
     rises, falls = find_pulses(marker_v)
     if problem := _problem_with_pulses(rises, falls, timing):
         raise RejectedSweepError(problem, marker_advice)
-    between = detector[_stretches(np.r_[0, falls[:-1] + timing.settling], rises)[0]]
+    # A fast card also sees the mirrors turn, so the first half of each darkness is left out.
+    dark_starts = np.maximum(falls[:-1] + timing.settling, (falls[:-1] + rises[1:]) // 2)
+    between = detector[_stretches(np.r_[0, dark_starts], rises)[0]]
     if timing.counting_rate_hz:
         counts = detector[rises[:, None] + timing.settling + np.arange(timing.gate)].sum(axis=1)
         dark = timing.gate * float(between.mean())
