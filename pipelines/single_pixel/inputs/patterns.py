@@ -32,7 +32,7 @@ def find_patterns(source: str, count: int | None, size: int | None, *, seed: int
     """By name or from a file. `count` is the number of readings, if there are any."""
     if source not in PATTERN_NAMES:
         return from_array(read_pattern_array(source, None), count, size, source)
-    is_hadamard = source != "random"
+    is_hadamard = source.startswith("hadamard")
     if size is None:
         size = math.isqrt(count or 0)
         if not (is_hadamard and size * size == count and is_power_of_two(size)):

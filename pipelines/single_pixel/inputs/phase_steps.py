@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import hadamard
 
 from scotopic.config.errors import InputError
+from scotopic.config.single_pixel.fourier import half_plane
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import MAX_ENTRIES, MAX_SIDE
 
@@ -18,13 +19,10 @@ def frequencies(name: str, size: int) -> NDArray[np.int64]:
     """Every (cycles down, cycles across) of a Fourier set, in its order."""
     if size > MAX_SIDE:
         raise InputError(f"cannot reconstruct from patterns of size {size}; give sides of 2 to {MAX_SIDE}")
+    if name == "fourier-radial":
+        return half_plane(size)
     cycles = np.arange(size) - (0 if name == "fourier" else size // 2)
-    plane = np.stack(np.meshgrid(cycles, cycles, indexing="ij"), axis=-1).reshape(-1, 2)
-    if name != "fourier-radial":
-        return plane
-    # Opposite frequencies measure the same, so half of the plane is enough.
-    half = plane[plane % size @ [size, 1] <= -plane % size @ [size, 1]]
-    return half[np.argsort((half**2).sum(axis=1), kind="stable")]
+    return np.stack(np.meshgrid(cycles, cycles, indexing="ij"), axis=-1).reshape(-1, 2)
 
 
 def fourier_set(name: str, cycles: NDArray[np.int64], size: int, steps: int) -> PatternSet:
