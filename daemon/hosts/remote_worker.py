@@ -39,9 +39,9 @@ class RemoteWorkerHost(WorkerHost):
         _log.info("running %s for the daemon at %s", self.launch.name, self._daemon.host)
         return facts
 
-    def do_join(self, session: str, feed: str, gateway: str) -> None:
+    def do_join(self, session: str, feed: str, gateway: str, goal: str | None) -> None:
         address = self._daemon.address
-        super().do_join(session, address(PortOffset.WORKER_RAW), address(PortOffset.WORKER_RESULTS))
+        super().do_join(session, address(PortOffset.WORKER_RAW), address(PortOffset.WORKER_RESULTS), goal)
 
     def tick(self) -> None:
         super().tick()
