@@ -45,6 +45,10 @@ class Settings(BaseModel):
         """For a `[sequence]` table, the size of a large raw block. Subscribers' queues are sized from it."""
         return 2_000_000
 
+    def resume_keys(self, rig: Rig) -> list[str]:
+        """For a `[sequence]` table that can resume a stopped cycle, the keys that must be as they were."""
+        return []
+
     @classmethod
     def is_live(cls, field: str) -> bool:
         return field in cls.model_fields and LIVE in cls.model_fields[field].metadata

@@ -86,8 +86,16 @@ class AcquisitionHost(Host):
         self.cleanup.callback(self._release_source, self._source)
         return opened
 
-    def do_start(self, header: Json, gateway: str, cycles: int | None, duration_s: float | None) -> None:
+    def do_start(
+        self,
+        header: Json,
+        gateway: str,
+        cycles: int | None,
+        duration_s: float | None,
+        resume: str | None = None,
+    ) -> None:
         assert self._source
+        self._source.resumed = Path(resume) if resume else None
         self._gateway = GatewayLink(gateway, self.launch.token)
         self._source.stopping.clear()
         self._ended = Future()

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from scotopic.config.errors import ScotopicError, blaming
@@ -80,7 +81,13 @@ class LiveSource(Source):
         with ExitStack() as session:
             for name in self._devices.keys() - self._guardians.keys():
                 session.push(partial(self._make_safe, name))
-            blocks = session.enter_context(closing(self._sequence.acquire(self)))
+            if self.resumed:
+                blocks = self._sequence.resume(
+                    self, session.enter_context(closing(self._carried(self.resumed)))
+                )
+            else:
+                blocks = self._sequence.acquire(self)
+            session.enter_context(closing(blocks))
             blocks_since_stop = 0
             while block := self._next_block(blocks):
                 progress = self.activity.progress if self.activity else None
@@ -97,6 +104,19 @@ class LiveSource(Source):
                 blocks_since_stop += self.stopping.is_set()
                 if blocks_since_stop > _BLOCKS_AFTER_STOP:
                     raise SessionStopped
+
+    def _carried(self, recording: Path) -> Generator[RawBlock, None, None]:
+        """A disk is far quicker than a device, so these blocks wait for the consumers as a replay's do."""
+        from scotopic.daemon.recording.stopped_cycle import taken_blocks
+
+        self.lossless = True
+        try:
+            self.expect("recording", "reading", _OPEN_S)
+            for block in taken_blocks(recording):
+                yield block
+                self.expect("recording", "reading", _OPEN_S)
+        finally:
+            self.lossless = False
 
     def _next_block(self, blocks: Iterator[RawBlock]) -> RawBlock | None:
         try:

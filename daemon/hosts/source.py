@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Protocol
 
 from scotopic.config.frames import Meta, Output, RawBlock
@@ -33,7 +34,7 @@ class Sink(Protocol):
 
 
 class Source(ABC):
-    """Other threads touch only `activity`, `began_s`, `stopping` and `request_change`."""
+    """Other threads touch only `activity`, `began_s`, `resumed`, `stopping` and `request_change`."""
 
     lossless = False
     """Whether it can wait for slow consumers."""
@@ -43,6 +44,8 @@ class Source(ABC):
         self.stopping = threading.Event()
         self.activity: Activity | None = None
         self.began_s: float | None = None
+        self.resumed: Path | None = None
+        """The recording whose stopped cycle the next session completes."""
 
     @abstractmethod
     def open(self) -> None: ...

@@ -1,7 +1,7 @@
 """How a bench turns its devices into raw frames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from typing import Any, Protocol, TypeVar, cast
 
 from scotopic.config.frames import Output, RawBlock
@@ -61,3 +61,10 @@ class Sequence(ABC):
     @abstractmethod
     def acquire(self, session: Session) -> Generator[RawBlock, None, None]:
         """Yield one session's blocks, cycle after cycle, until the daemon closes the generator."""
+
+    def resume(self, session: Session, taken: Iterable[RawBlock]) -> Generator[RawBlock, None, None]:
+        """As `acquire`, but the first cycle repeats a stopped cycle's blocks and takes only what they lack.
+
+        It is called only if the sequence's settings have `resume_keys`.
+        """
+        raise NotImplementedError
