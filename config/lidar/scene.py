@@ -30,5 +30,7 @@ class LidarSceneSettings(Settings):
     """Hot and dead pixels, skew, uneven gain and uneven bins. False gives a camera with none of them."""
     mirror_lag_us: Annotated[float, LIVE] = Field(140.0, ge=0, le=2000)
     """The true lag of a scan's mirrors, which `mirrors.lag_us` should match."""
+    hot_pixel_share: float = Field(0.14, ge=0, le=0.5)
+    """How many of a flawed camera's pixels are hot. The default is that of a PF32."""
     sync_offset_ps: Annotated[float, LIVE] = Field(18_000.0, ge=-1e6, le=1e6)
     """The true lag of the sync pulse, which `sequence.sync_offset_ps` should match. A longer cable adds."""

@@ -1,5 +1,6 @@
 """The tank as the simulated camera sees it now."""
 
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -15,6 +16,8 @@ from scotopic.simulators.lidar.objects import LABELS, WHOLE_FIELD, Field, View, 
 from scotopic.simulators.world import World
 
 _POSES_PER_S = 30
+_PIXELS_AT_FULL_RATE = 48 * 64
+"""A larger picture moves in fewer steps, since each takes longer to work out."""
 _NEAR_M, _FAR_M = 1.5, 2.3
 _HALF_FIELD_DEG = 3.0
 """The objects lie within this angle of where a scan's mirrors rest."""
@@ -47,7 +50,7 @@ class LidarScene(Scene):
 
     @property
     def pose(self) -> int:
-        return int(self._time_s * _POSES_PER_S)
+        return self._pose_at(float(self._time_s))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -62,6 +65,10 @@ class LidarScene(Scene):
             field = left, top, width, height
         return self.settings, self.shape, self.pose, field
 
+    def _pose_at(self, time_s: float) -> int:
+        step = math.ceil(math.prod(self.shape) / _PIXELS_AT_FULL_RATE)
+        return int(time_s * _POSES_PER_S) // step * step
+
     def keep_as_truth(self) -> None:
         """In the middle of a pass, since the next has begun by the time that its truth is asked for."""
         self._pass_time_s[()] = self._time_s
@@ -73,7 +80,7 @@ class LidarScene(Scene):
         parts, (settings, shape, pose, field) = parts_of(self.world.rig), self.sight
         exposures = float(parts.frames_per_cycle)
         if parts.mirrors:
-            pose = int(self._pass_time_s * _POSES_PER_S)
+            pose = self._pose_at(float(self._pass_time_s))
             exposures = parts.frame_time_us * 1e6 / parts.laser_period_ps
         range_m, direct, labels = water.main_surface(*tank_at(settings, shape, pose, field))
         photons = direct * self.detections_per_frame * exposures
