@@ -131,9 +131,9 @@ class MirrorSettings(DeviceSettings):
     """The beam runs up to each line at its speed for so long."""
     limit_deg: float = Field(gt=0, le=90)
     """Neither axis is ever sent further from zero, not even in a turn. Only the rig file sets it."""
-    max_speed_deg_per_s: float = Field(10_000.0, ge=1, le=1e7)
+    max_speed_deg_per_s: float = Field(10_000.0, ge=100, le=1e7)
     """Limit for each axis, from the mirrors' data sheet."""
-    max_acceleration_deg_per_s2: float = Field(5e6, ge=100, le=1e11)
+    max_acceleration_deg_per_s2: float = Field(5e6, ge=1e4, le=1e11)
     """Limit for each axis. A step of `d` degrees then takes `sqrt(6 d / limit)` seconds."""
 
     @property

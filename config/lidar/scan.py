@@ -14,7 +14,7 @@ from scotopic.config.lidar.kinds import MirrorSettings
 from scotopic.config.lidar.timing import FRAME, LINE_START, LINE_STOP, MIRRORS
 
 MAX_TICKS = 1 << 19
-_TICK_US = 10.0
+_TICK_US = 20.0
 _MAX_REVISIT_DWELLS = 16
 _TURNS_S = np.geomspace(1e-6, 10, 170)
 
@@ -49,7 +49,7 @@ class Path:
         return float(np.abs(((cube * since + square) * since + speed) * since + start).max())
 
     def _terms(self) -> tuple[_Angles, _Angles, _Angles, _Angles]:
-        length = np.maximum(np.diff(self.ticks), 1)[:, None]
+        length = np.diff(self.ticks)[:, None]
         mean, before, after = np.diff(self.angles_deg, axis=0) / length, self.speeds[:-1], self.speeds[1:]
         cube, square = (before + after - 2 * mean) / length**2, (3 * mean - 2 * before - after) / length
         return cube, square, before, self.angles_deg[:-1]
@@ -128,9 +128,8 @@ def plan_pass(mirrors: MirrorSettings, revisit: str = "") -> Pass:
 def plan_glide(mirrors: MirrorSettings, start_deg: Any, stop_deg: Any) -> Path:
     """From rest to rest."""
     angles_deg, speeds, tick_s = np.array([start_deg, stop_deg], float), np.zeros((2, 2)), _TICK_US * 1e-6
-    duration_s = _turn_s(mirrors, np.diff(angles_deg, axis=0), speeds[:1], speeds[1:])[0]
-    tick_s *= math.ceil(duration_s / tick_s / 10_000)
-    return Path(tick_s, np.array([0, math.ceil(duration_s / tick_s) + 1]), angles_deg, speeds)
+    duration_s = _turn_s(mirrors, np.diff(angles_deg, axis=0), speeds[:1], speeds[1:], tick_s)[0]
+    return Path(tick_s, np.array([0, round(duration_s / tick_s)]), angles_deg, speeds)
 
 
 def _lines_over(
@@ -161,8 +160,7 @@ def _timed(
     stops_deg, starts_deg = starts_deg + speeds * lengths[:, None], starts_deg - speeds * run_up
     next_deg, next_speeds = np.roll(starts_deg, -1, axis=0), np.roll(speeds, -1, axis=0)
     turns_s = _turn_s(mirrors, next_deg - stops_deg, speeds / tick_s, next_speeds / tick_s, tick_s)
-    # A marker takes a tick, and must fall before it can rise again.
-    turns = np.maximum(np.rint(turns_s / tick_s).astype(np.int64), 1)
+    turns = np.rint(turns_s / tick_s).astype(np.int64)
     ticks = np.append(0, np.stack([run_up + lengths, turns], axis=1).cumsum())
     angles_deg = np.stack([starts_deg, stops_deg], axis=1).reshape(-1, 2)
     knots = np.arange(len(ticks)) % len(angles_deg)
@@ -171,7 +169,7 @@ def _timed(
 
 
 def _turn_s(
-    mirrors: MirrorSettings, step_deg: _Angles, before: _Angles, after: _Angles, tick_s: float = 1e-6
+    mirrors: MirrorSettings, step_deg: _Angles, before: _Angles, after: _Angles, tick_s: float
 ) -> NDArray[np.float64]:
     """The fewest whole ticks in which a cubic makes each step, between speeds in degrees a second."""
     chosen_s = np.full(len(step_deg), np.nan)
@@ -186,4 +184,4 @@ def _turn_s(
         chosen_s[fits.all(axis=1) & np.isnan(chosen_s)] = turn_s
         if not np.isnan(chosen_s).any():
             return chosen_s
-    raise RigError(f"devices.{MIRRORS}.max_speed_deg_per_s: a turn would take over 10 s; shrink the region")
+    raise RigError(f"devices.{MIRRORS}.dwell_us: no turn fits under max_speed_deg_per_s; lengthen the dwell")

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Meta
@@ -34,10 +34,43 @@ def code_sign(direction: Direction) -> int:
     return 1 if direction == "forward" else -1
 
 
-class FrameTiming(BaseModel):
-    """How to read a block's values. Defaults are for recordings of version 0.1.0, which lack those fields."""
-
+class _Header(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def from_meta(cls, meta: Meta) -> Self:
+        try:
+            return cls.model_validate({"device_revision": None, **meta})
+        except ValidationError as error:
+            field = (*error.errors()[0]["loc"], "lines")[0]
+            raise InputError(f"the frames have no usable {field}; give frames of a LiDAR bench") from None
+
+    def to_meta(self) -> Meta:
+        return self.model_dump(mode="json")
+
+
+class ScanLines(_Header):
+    """The further fields of a scan's block. Its frames are lines, and its `frame_time_us` is their dwell."""
+
+    scan_shape: tuple[PositiveInt, PositiveInt]
+    lines: list[tuple[int, int, int]]
+    """The row, the first column and the stop column of each frame."""
+    revisit: bool = False
+    """Whether the pass visits only some pixels, to add to the last whole one."""
+    dead_time_ns: float = Field(ge=0)
+    tagger_counts: dict[str, int] = {}
+    """Of overflows, lost markers and the like, since the session began."""
+
+    @model_validator(mode="after")
+    def _stay_inside(self) -> Self:
+        rows, columns = self.scan_shape
+        if not all(0 <= row < rows and 0 <= first < stop <= columns for row, first, stop in self.lines):
+            raise ValueError("a line lies outside the scan")
+        return self
+
+
+class FrameTiming(_Header):
+    """How to read a block's values. Defaults are for recordings of version 0.1.0, which lack those fields."""
 
     mode: CameraMode
     frame_time_us: float = Field(gt=0)
@@ -50,6 +83,8 @@ class FrameTiming(BaseModel):
     sync_divider: int = Field(ge=1)
     delay_ps: float
     sync_offset_ps: float
+    code_offset_ps: float = 0.0
+    """Added to the time of every code."""
     gate_start_ps: float
     gate_stop_ps: float
     refractive_index: float = Field(gt=0)
@@ -65,21 +100,10 @@ class FrameTiming(BaseModel):
     settling: bool = False
     """The block may hold frames exposed under earlier settings. Leave it out of reconstructions."""
 
-    @classmethod
-    def from_meta(cls, meta: Meta) -> Self:
-        try:
-            return cls.model_validate({"device_revision": None, **meta})
-        except ValidationError as error:
-            field = error.errors()[0]["loc"][0]
-            raise InputError(f"the frames have no usable {field}; give frames of a LiDAR bench") from None
-
-    def to_meta(self) -> Meta:
-        return self.model_dump()
-
     @property
     def stop_ps(self) -> float:
         """The time of flight of a photon that arrives together with the sync pulse."""
-        return self.delay_ps + self.sync_offset_ps
+        return self.delay_ps + self.sync_offset_ps + self.code_offset_ps
 
     @property
     def sign(self) -> int:

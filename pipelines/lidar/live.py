@@ -12,8 +12,9 @@ from scotopic.config.frames import CALIBRATION_PREFIX, Output, PhotonList, RawBl
 from scotopic.config.lidar import calibration
 from scotopic.config.lidar.pipeline import DEFAULT_METHOD, LidarPipelineSettings
 from scotopic.config.lidar.sequence import parts_of
-from scotopic.config.lidar.timing import CAMERA, MAX_PIXEL_CODES, STREAM, FrameTiming
+from scotopic.config.lidar.timing import CAMERA, MAX_PIXEL_CODES, STREAM, FrameTiming, ScanLines
 from scotopic.config.rig import Rig
+from scotopic.pipelines.lidar.live_preview import Preview
 from scotopic.pipelines.lidar.live_results import ResultMaker
 from scotopic.pipelines.lidar.methods.pooled import WEIGHTS
 from scotopic.pipelines.lidar.preparation.code_counts import count_codes, new_code_counts
@@ -37,10 +38,10 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
     def __init__(self, settings: LidarPipelineSettings, rig: Rig) -> None:
         super().__init__(settings, rig)
         parts = parts_of(rig)
-        able = parts.source.capabilities
+        self._is_scanned = parts.mirrors is not None
         self._planned = parts.frame_time_us, parts.frames_per_cycle
         self._maker = ResultMaker(settings, parts)
-        self._lay_out(able.shape, able.code_count)
+        self._lay_out(parts.shape, parts.source.capabilities.code_count)
         self.reset()
 
     def warm_up(self) -> None:
@@ -54,7 +55,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         return [WEIGHTS] if self.settings.method == DEFAULT_METHOD else list(self._maker.method.files)
 
     def history_cycles(self) -> int | None:
-        if self._learns_skew:
+        if self._learns_skew or self._is_scanned or self.settings.window_cycles == 0:
             return None
         frame_time_us, frames_per_cycle = self._planned
         cube_cycles = math.ceil(self._cube_frames(frame_time_us) / frames_per_cycle)
@@ -66,7 +67,12 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         self._unpublished.clear()
         self._maker.reset(self._unpublished)
         self._timing: FrameTiming | None = None
+        self._scan: ScanLines | None = None
+        self._preview, self._is_preview_due = Preview(), False
+        self._waiting_calibrations: dict[str, Output] = {}
         self._cycle = 0
+        self._revisits = 0
+        """Cycles that only added to the one before, and so do not move the window on."""
         self._finished_cycle = -1
         self._stop_frame = 0
         self._session_photons = 0
@@ -76,17 +82,23 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
 
     def attach(self, name: str, asset: Output) -> None:
         if name.startswith(CALIBRATION_PREFIX) and name.removeprefix(CALIBRATION_PREFIX) in calibration.NAMES:
-            self._maker.attach(name.removeprefix(CALIBRATION_PREFIX), asset)
+            # Only its lines tell a scan's shape.
+            keep = self._waiting_calibrations.__setitem__ if self._is_scanned else self._maker.attach
+            keep(name.removeprefix(CALIBRATION_PREFIX), asset)
 
     def configure(self, settings: LidarPipelineSettings) -> bool:
         self._maker.configure(settings)
         changed, self.settings, self._due_cube = settings != self.settings, settings, None
-        self._window.forget_before(self._finished_cycle + 1 - self._window_cycles)
+        self._is_preview_due = False
+        self._preview.forget_bands()
+        if settings.window_cycles != 0:
+            self._window.forget_before(self._finished_cycle + 1 - self._window_cycles)
         if not self._grows:
             self._growing = GrowingWindow()
         return changed and self._window.total.frames > 0
 
     def accumulate(self, block: RawBlock) -> bool:
+        self._is_preview_due = False
         if (block.device, block.stream) == (CAMERA, STREAM):
             if block.cycle != self._cycle and self._window.current.frames:
                 self._finish_cycle()  # Its last block was lost.
@@ -95,7 +107,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
                 self._add_frames(block)
         self._cycle = block.cycle
         if not block.ends_cycle or self._timing is None:
-            return False
+            return self._is_preview_due
         self._finish_cycle()
         self._due_cube = self._cubes.popleft() if self._cubes else None
         return True
@@ -103,8 +115,12 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
     def reconstruct(self) -> Result:
         if self._timing is None:
             raise InputError("no SPAD frames have come yet, so there is nothing to reconstruct")
-        result = self._maker.result(self._window.total, self._timing, self._growing)
-        reach = {"reach_cycles": MAX_CYCLES if self._grows else self._window_cycles}
+        if self._is_preview_due:
+            return self._preview.result(self._window.current, self._timing, self._maker)
+        result = self._maker.result(self._window.total, self._timing, self._growing, self._scan)
+        reach = (
+            {} if self._keeps_all else {"reach_cycles": MAX_CYCLES if self._grows else self._window_cycles}
+        )
         result = replace(result, meta={**result.meta, "session_photons": self._session_photons, **reach})
         if not self._window.total.frames:
             result = replace(result, first_frame=self._stop_frame, stop_frame=self._stop_frame)
@@ -114,7 +130,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
 
     def skip(self) -> list[Result]:
         """A recording may keep nothing but the pixels' histograms, so they go out all the same."""
-        return [_alone(self._due_cube)] if self._due_cube else []
+        return [_alone(self._due_cube)] if self._due_cube and not self._is_preview_due else []
 
     def finish(self) -> list[Result]:
         """The histograms of every frame since the last ones went out, a cycle that was cut off included."""
@@ -133,22 +149,32 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
 
     def _add_frames(self, block: RawBlock) -> None:
         timing = FrameTiming.from_meta(block.meta)
-        layout = block.data.shape[1:], timing.code_count
+        scan = ScanLines.from_meta(block.meta) if self._is_scanned else None
+        layout = scan.scan_shape if scan else block.data.shape[1:], timing.code_count
         is_laid_out = layout == (self._unpublished.shape, self._unpublished.code_count)
-        if not is_laid_out or (self._timing and _exposures_differ(timing, self._timing)):
+        if not is_laid_out or (
+            self._timing and _exposures_differ(timing, self._timing, is_scanned=bool(scan))
+        ):
             self._keep_for_cube(self._window.current)
             self._queue_cube()
             self._window.restart()
-            self._growing = GrowingWindow()
+            self._growing, self._preview = GrowingWindow(), Preview()
             self._maker.camera.self_timing.restart()
         if not is_laid_out:
             self._lay_out(*layout)
-            calibrations = self._maker.camera.calibrations
+            self._waiting_calibrations |= self._maker.camera.calibrations
             self._maker.reset(self._unpublished)
-            for name, kept in calibrations.items():
-                self._maker.attach(name, kept)
-        self._timing = timing
-        if not timing.settling:
+        for name in list(self._waiting_calibrations):
+            self._maker.attach(name, self._waiting_calibrations.pop(name))
+        if self._timing and timing != self._timing:
+            self._preview.forget_bands()
+        self._timing, self._scan = timing, scan
+        if timing.settling:
+            return
+        if scan:
+            self._session_photons += self._window.current.add_lines(block, scan, timing.frame_time_us)
+            self._is_preview_due = not block.ends_cycle and self._preview.is_due(scan, timing.frame_time_us)
+        else:
             self._session_photons += self._window.current.add_block(block, timing.mode)
 
     def _finish_cycle(self) -> None:
@@ -160,11 +186,26 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
                 fwhm_bins = self._timing.pulse_fwhm_ps / self._timing.bin_width_ps
                 self._growing.add(self._cycle, cycle, self._maker.cube(cycle, self._timing), fwhm_bins)
             self._keep_for_cube(cycle)
-            interval = self._cube_frames(self._timing.frame_time_us)
-            if cycle.stop_frame // interval > self._unpublished.first_frame // interval:
+            if self._is_cube_due(self._timing):
                 self._queue_cube()
-        self._window.finish_cycle(self._cycle, self._window_cycles)
-        self._finished_cycle = self._cycle
+        self._preview = Preview()
+        if self._keeps_all:
+            self._revisits += 1
+            self._window.extend_last_cycle(self._cycle - self._revisits)
+        else:
+            self._window.finish_cycle(self._cycle - self._revisits, self._window_cycles)
+        self._finished_cycle = self._cycle - self._revisits
+
+    def _is_cube_due(self, timing: FrameTiming) -> bool:
+        waiting = self._unpublished
+        if self._is_scanned:
+            return bool(waiting.exposure_ns.sum() >= 1e9 * self.settings.pixel_histograms_s)
+        interval = self._cube_frames(timing.frame_time_us)
+        return waiting.stop_frame // interval > waiting.first_frame // interval
+
+    @property
+    def _keeps_all(self) -> bool:
+        return self.settings.window_cycles == 0 or bool(self._scan and self._scan.revisit)
 
     @property
     def _window_cycles(self) -> int:
@@ -173,11 +214,13 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
     @property
     def _grows(self) -> bool:
         """Other methods may assume that every pixel was exposed for equally long."""
-        return self.settings.window_cycles is None and self.settings.method == DEFAULT_METHOD
+        is_default = self.settings.window_cycles is None and self.settings.method == DEFAULT_METHOD
+        return is_default and not self._is_scanned
 
     @property
     def _learns_skew(self) -> bool:
-        return self.settings.learn_skew and calibration.SKEW_PS not in self._maker.camera.calibrations
+        is_unknown = not self._is_scanned and calibration.SKEW_PS not in self._maker.camera.calibrations
+        return self.settings.learn_skew and is_unknown
 
     def _cube_frames(self, frame_time_us: float) -> int:
         return max(1, round(self.settings.pixel_histograms_s * 1e6 / frame_time_us))
@@ -211,5 +254,7 @@ def _merged(earlier: Output, later: Output) -> Output:
     return Output(earlier.data + later.data, later.unit, {**later.meta, **frames})
 
 
-def _exposures_differ(one: FrameTiming, other: FrameTiming) -> bool:
-    return one != other and one.model_dump(exclude=_READING_ONLY) != other.model_dump(exclude=_READING_ONLY)
+def _exposures_differ(one: FrameTiming, other: FrameTiming, *, is_scanned: bool) -> bool:
+    """A scan's revisits have dwells of their own."""
+    ignored = _READING_ONLY | {"frame_time_us"} if is_scanned else _READING_ONLY
+    return one != other and one.model_dump(exclude=ignored) != other.model_dump(exclude=ignored)

@@ -1,6 +1,7 @@
 """Makes the live outputs from a tally of raw frames."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,23 +9,23 @@ from scotopic.config.frames import Meta, Output, Result
 from scotopic.config.lidar import calibration
 from scotopic.config.lidar.pipeline import LidarPipelineSettings
 from scotopic.config.lidar.sequence import Parts
-from scotopic.config.lidar.timing import FrameTiming
-from scotopic.pipelines.lidar.kernel import Doubles, Floats
+from scotopic.config.lidar.timing import FrameTiming, ScanLines
+from scotopic.pipelines.lidar.kernel import Flags, Floats
 from scotopic.pipelines.lidar.methods import run as methods
 from scotopic.pipelines.lidar.methods.knn.classifier import Classifier
 from scotopic.pipelines.lidar.methods.knn.references import References
-from scotopic.pipelines.lidar.preparation import pile_up
-from scotopic.pipelines.lidar.preparation.alignment import aligned_cube, warm_up_alignment
+from scotopic.pipelines.lidar.methods.surfaces import Surfaces
+from scotopic.pipelines.lidar.preparation.alignment import PixelTiming, aligned_cube, warm_up_alignment
 from scotopic.pipelines.lidar.preparation.camera import Camera
+from scotopic.pipelines.lidar.preparation.exposure import ArrayExposure, Exposure, ScanExposure
 from scotopic.pipelines.lidar.preparation.growing_window import GrowingWindow
-from scotopic.pipelines.lidar.preparation.histograms import full_histograms
+from scotopic.pipelines.lidar.preparation.histograms import Histograms, full_histograms
 from scotopic.pipelines.lidar.preparation.pulse import Pulse
 from scotopic.pipelines.lidar.preparation.window import Tally
 from scotopic.pipelines.method import load_method
 
+QUICK_METHOD = "xcorr"
 _MAX_PHOTONS_PER_PULSE = 0.05
-_MAX_FIRING_SHARE = 0.95
-_NOTICEABLE_PHOTONS_PER_PULSE = 0.02
 
 
 class ResultMaker:
@@ -35,10 +36,13 @@ class ResultMaker:
         self.method = load_method("lidar", settings.method)
         self._references = References(settings, parts.sequence)
         self._planned = parts.source.bin_width_ps, parts.sequence.pulse_fwhm_ps
+        self._has_previews = parts.mirrors is not None
 
     def warm_up(self) -> None:
         warm_up_alignment()
         methods.warm_up(self.method)
+        if self._has_previews:
+            methods.warm_up(QUICK_METHOD)
         self._train_ahead()
 
     def reset(self, like: Tally) -> None:
@@ -65,95 +69,95 @@ class ResultMaker:
         frames = {"frames": tally.frames, "first_frame": tally.first_frame, "stop_frame": tally.stop_frame}
         return Output(cube, "photons", {**_time_axis(timing), **frames, "axes": ["row", "column", "bin"]})
 
-    def result(self, latest: Tally, timing: FrameTiming, growing: GrowingWindow) -> Result:
-        """From `latest`, and from what `growing` has before it. Photons are given for `latest`'s frames."""
-        tally, pixel_frames = growing.gather(latest)
-        frames = max(latest.frames, 1)
-        exposure_s = frames * timing.frame_time_us * 1e-6
-        windows = pixel_frames / frames
-        detections = tally.counts.sum(axis=1, dtype=np.uint32) / windows
+    def result(
+        self, latest: Tally, timing: FrameTiming, growing: GrowingWindow, scan: ScanLines | None
+    ) -> Result:
+        """From `latest`, and from what `growing` has before it."""
+        exposure = ScanExposure(latest, timing, scan) if scan else ArrayExposure(latest, timing, growing)
+        tally = exposure.tally
         meta = {
             "method": self.method.name,
+            "calibrations": sorted(self.camera.calibrations),
             "frames": tally.frames,
-            "count_rate_hz": float(detections.sum() / exposure_s),
+            "count_rate_hz": exposure.count_rate_hz,
         }
         if timing.mode == "counting":
-            image = self.camera.counted_image(detections, exposure_s)
+            image = self.camera.counted_image(exposure.detections, exposure.duration_s)
             notice = "the camera is in counting mode, which gives intensity and no depth"
             result = Result({"intensity": Output(image, "photons")}, 0, 0, notice=notice)
         else:
-            result = self._depth_result(tally, timing, detections, frames, windows)
+            result = self._depth_result(exposure, timing)
         return replace(
             result, first_frame=tally.first_frame, stop_frame=tally.stop_frame, meta={**meta, **result.meta}
         )
 
-    def _depth_result(
-        self, tally: Tally, timing: FrameTiming, detections: Doubles, frames: int, windows: Doubles
-    ) -> Result:
-        """`detections` are for `frames`, and each pixel of `tally` holds `windows` times as many."""
-        settings = self.settings
-        cube = self.cube(tally, timing)
-        first, stop = settings.gate_bins or (0, timing.gate_bins)
-        gate_misses = first >= timing.gate_bins
-        if gate_misses:
+    def quick_maps(self, band: Tally, timing: FrameTiming) -> dict[str, Output]:
+        """Of some rows of a scan, with each pixel by itself."""
+        ones, zero_range_ps = np.ones(len(band.counts)), self.camera.zero_range_ps(timing) or 0.0
+        cube = aligned_cube(band, timing, PixelTiming(timing.bin_width_ps * ones, 0 * ones, zero_range_ps))
+        unseen = (band.exposure_ns == 0).astype(np.float64)
+        found = methods.reconstruct(
+            self._gated(cube, timing), self._pulse(timing), QUICK_METHOD, hot_counts=unseen
+        )
+        index = self.settings.refractive_index or timing.refractive_index
+        return _blanked(found, unseen > 0).outputs(timing.bin_width_ps, index)
+
+    def _gated(self, cube: Floats, timing: FrameTiming) -> Histograms:
+        first, stop = self.settings.gate_bins or (0, timing.gate_bins)
+        if first >= timing.gate_bins:
             first, stop = 0, timing.gate_bins
         histograms = full_histograms(cube[:, :, first:stop])
-        histograms = histograms._replace(origin=first + timing.gate_start_ps / timing.bin_width_ps)
-        # Pixels can be compared only at one exposure.
-        typical = float(np.median(windows))
-        evened = cube[:, :, first:stop] * (typical / windows).astype(np.float32).reshape(*tally.shape, 1)
-        exposure_s = typical * frames * timing.frame_time_us * 1e-6
-        hot_counts = (
-            self.camera.hot_counts(full_histograms(evened), typical * detections, exposure_s)
-            * windows
-            / typical
-        )
-        usable = hot_counts == 0
+        return histograms._replace(origin=first + timing.gate_start_ps / timing.bin_width_ps)
 
-        pulses_per_frame = timing.frame_time_us * 1e6 / timing.laser_period_ps
-        armed = pile_up.armed_pulses(detections, frames, pulses_per_frame)
-        ranked = np.sort(detections * usable)
-        busy = ranked[len(ranked) * 95 // 100]
-        photons_per_pulse = float(pile_up.photons_per_frame(busy, frames) / pulses_per_frame)
-        pulse = self.camera.pulse(timing.bin_width_ps, settings.pulse_fwhm_ps, timing.pulse_fwhm_ps)
+    def _pulse(self, timing: FrameTiming) -> Pulse:
+        return self.camera.pulse(timing.bin_width_ps, self.settings.pulse_fwhm_ps, timing.pulse_fwhm_ps)
+
+    def _depth_result(self, exposure: Exposure, timing: FrameTiming) -> Result:
+        settings, tally = self.settings, exposure.tally
+        cube, pulse = self.cube(tally, timing), self._pulse(timing)
+        histograms = self._gated(cube, timing)
+        sight = exposure.sight(histograms, self.camera)
+        usable = sight.hot_counts == 0
         found = methods.reconstruct(
             histograms,
             pulse,
             self.method,
             surfaces=settings.surfaces,
-            hot_counts=hot_counts,
-            armed_pulses=armed * windows if photons_per_pulse > _NOTICEABLE_PHOTONS_PER_PULSE else None,
+            hot_counts=sight.hot_counts,
+            armed_pulses=sight.armed_pulses,
             classifier=self._classifier(pulse, timing.bin_width_ps),
             neighbours=settings.knn_neighbours,
         )
-        # A pixel that has fired is blind for the rest of its frame.
-        blindness = (np.where(usable, frames * pulses_per_frame / armed, 1) / windows).reshape(tally.shape)
+        found = replace(
+            found, photons=found.photons * (sight.blindness / exposure.windows).reshape(tally.shape)
+        )
         index = settings.refractive_index or timing.refractive_index
-        outputs = replace(found, photons=found.photons * blindness).outputs(timing.bin_width_ps, index)
+        outputs = _blanked(found, exposure.unseen).outputs(timing.bin_width_ps, index) | exposure.outputs()
         skew = self.camera.calibrations.get(calibration.SKEW_PS)
         if skew and "depth_m" in outputs and (field_of_view_deg := skew.meta.get("field_of_view_deg")):
             outputs["depth_m"] = replace(outputs["depth_m"], meta={"field_of_view_deg": field_of_view_deg})
-        summed = (usable / windows).astype(np.float32) @ cube.reshape(len(usable), -1)
+        summed = (usable / exposure.windows).astype(np.float32) @ cube.reshape(len(usable), -1)
         axis = {**_time_axis(timing), **self._sync_marks(timing), "refractive_index": index}
         outputs["histogram"] = Output(summed, "photons", axis)
 
         has_stray_values = tally.counts[:, tally.code_count].any()
+        gate_misses = settings.gate_bins and settings.gate_bins[0] >= timing.gate_bins
+        meta = {**sight.meta, "pile_up": sight.photons_per_pulse}
+        if found.labels is not None:
+            meta["knn_classes"] = len(np.unique(found.labels.ravel()[usable]))
         notices = {
             "gate_bins lies past the sequence's gate, so all of that is searched": gate_misses,
-            "pile-up is too high for true ranges; lower the laser's intensity or the frame time": (
-                photons_per_pulse > _MAX_PHOTONS_PER_PULSE or busy > _MAX_FIRING_SHARE * frames
+            f"pile-up is too high for true ranges; {exposure.pile_up_advice}": (
+                sight.photons_per_pulse > _MAX_PHOTONS_PER_PULSE or sight.is_saturated
             ),
             "frames hold values that are no TDC code, which are left out": has_stray_values,
             "the echoes are much wider than pulse_fwhm_ps, so their own width is used": found.echo_fwhm_bins,
             "sync_offset_ps has changed since zero-range, and is used as entered; run zero-range again": (
                 self.camera.zero_range_ps(timing) is None
             ),
-        }
-        meta = {
-            "firing_share": float(detections.mean() / frames),
-            "pile_up": photons_per_pulse,
-            "hot_pixels": int(np.count_nonzero(hot_counts)),
-            "skew": self.camera.skew_source,
+            "KNN has put every pixel in one class, so it tells nothing apart; run knn-reference here": (
+                meta.get("knn_classes") == 1
+            ),
         }
         if found.echo_fwhm_bins:
             meta["echo_fwhm_ps"] = found.echo_fwhm_bins * timing.bin_width_ps
@@ -185,3 +189,17 @@ class ResultMaker:
 def _time_axis(timing: FrameTiming) -> Meta:
     """Bin `b` is centred on the time of flight `start_ps + b * bin_width_ps`."""
     return {"start_ps": timing.gate_start_ps, "bin_width_ps": timing.bin_width_ps}
+
+
+def _blanked(found: Surfaces, unseen: Flags) -> Surfaces:
+    """A method may fill a pixel in from its neighbours, but one that the beam never visited has no depth."""
+    if not unseen.any():
+        return found
+    blanks = {"position_bins": np.nan, "sigma_bins": np.nan, "photons": 0, "confidence": 0}
+    unseen = unseen.reshape(found.position_bins.shape[1:])
+    fields: dict[str, Any] = {
+        name: np.where(unseen, blank, values)
+        for name, blank in blanks.items()
+        if len(values := getattr(found, name))
+    }
+    return replace(found, **fields)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from scotopic.config.lidar.scan import MAX_TICKS
 from scotopic.config.lidar.sequence import parts_of
-from scotopic.config.lidar.timing import FRAME
+from scotopic.config.lidar.timing import FRAME, MIRRORS
 from scotopic.simulators.lidar.objects import Floats
 from scotopic.simulators.lidar.scene import LidarScene
 from scotopic.simulators.world import World
@@ -27,30 +27,54 @@ class Sweep(NamedTuple):
 
 
 class Beam:
-    """The mirrors' emulator plays a loop on it, and any process looks. Times are `time.perf_counter()`."""
+    """The mirrors' emulator plays commands on it, and any process looks. Times are `time.perf_counter()`."""
 
     def __init__(self, world: World) -> None:
         self._scene = LidarScene(world)
         self._run = world.array("beam-run", _RUN)
         self._angles_deg = world.array("beam-angles", np.float32, (2, MAX_TICKS))
         self._markers = world.array("beam-markers", np.uint8, (MAX_TICKS,))
+        self.held_deg = world.array("beam-held", np.float64, (2,))
+        """Where the last command left it."""
+        self.largest_jump_deg = world.array("beam-jump", np.float64)
+        """From there to the first angles of the next."""
 
-    def play(self, angles_deg: Floats, markers: NDArray[np.uint8], start_s: float, tick_s: float) -> None:
-        """Repeat commands of (axis, tick), with the marker bits that rise in each tick."""
-        self._angles_deg[:, : len(markers)], self._markers[: len(markers)] = angles_deg, markers
-        self._run[()] = start_s, math.inf, tick_s, len(markers)
+    def play(
+        self,
+        angles_deg: Floats,
+        markers: NDArray[np.uint8],
+        start_s: float,
+        tick_s: float,
+        *,
+        is_repeated: bool,
+    ) -> None:
+        """Follow commands of (axis, tick), with the marker bits that rise in each tick."""
+        count = len(markers)
+        self.largest_jump_deg[()] = max(self.largest_jump_deg, np.abs(angles_deg[:, 0] - self.held_deg).max())
+        self._angles_deg[:, :count], self._markers[:count] = angles_deg, markers
+        self._run[()] = start_s, math.inf if is_repeated else start_s + count * tick_s, tick_s, count
 
-    def stop(self) -> None:
-        self._run["stop_s"] = min(float(self._run["stop_s"]), time.perf_counter())
+    def stop(self, ticks: int) -> None:
+        """After so many ticks."""
+        start_s, _, tick_s, count = self._run.item()
+        self.held_deg[:] = self._angles_deg[:, max(ticks - 1, 0) % count]
+        self._run["stop_s"] = start_s + ticks * tick_s
 
     @property
     def is_moving(self) -> bool:
-        return bool(self._run["stop_s"] == math.inf)
+        return bool(self._run["stop_s"] > time.perf_counter())
+
+    @property
+    def commands_deg(self) -> Floats:
+        """The newest loop, as (axis, tick)."""
+        return self._angles_deg[:, : self._run["ticks"]].astype(np.float64)
 
     def between(self, start_s: float, stop_s: float) -> Sweep:
         began_s, ended_s, tick_s, length = self._run.item()
         mirrors = parts_of(self._scene.world.rig).mirrors
-        if not mirrors or stop_s <= max(start_s, began_s) or start_s >= ended_s:
+        world = self._scene.world
+        is_stuck = world.has_fault(MIRRORS, "stalled") or world.has_fault(MIRRORS, "unplugged")
+        if not mirrors or is_stuck or stop_s <= max(start_s, began_s) or start_s >= ended_s:
             return Sweep(
                 np.array([start_s, stop_s]), np.zeros(1, np.int32), np.empty(0), np.empty(0, np.uint8)
             )
@@ -68,6 +92,7 @@ class Beam:
 
         # A tick that straddles two calls is marked in the one in which it begins.
         masks = self._markers[ticks % length] * ((start_s <= times_s) & (times_s < stop_s))
+        masks *= not world.has_fault(MIRRORS, "marker-cable-out")
         self._scene.advance(np.count_nonzero(masks & FRAME) * length * tick_s)
         if (ticks % length == length // 2).any():
             self._scene.keep_as_truth()

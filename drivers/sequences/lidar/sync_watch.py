@@ -5,16 +5,16 @@ from typing import Any
 
 from scotopic.config.errors import DeviceError
 from scotopic.config.lidar.timing import CAMERA, FrameTiming
-from scotopic.drivers.kinds.photon_source import PhotonSource
+from scotopic.drivers.kinds.photon_source import Timer
 from scotopic.drivers.sequences.sequence import Session
 
-_RATE_TOLERANCE = 0.02
+RATE_TOLERANCE = 0.02
 _GRACE_S = 1.5
 """The source's rate meter may lag behind a change."""
 
 
 class SyncWatch:
-    def __init__(self, source: PhotonSource[Any], session: Session) -> None:
+    def __init__(self, source: Timer[Any], session: Session) -> None:
         self._source = source
         self._session = session
 
@@ -29,7 +29,7 @@ class SyncWatch:
         if self._timing.mode != "tcspc" or (measured_hz := self._source.sync_hz()) is None:
             return True
         expected_hz, emitting = 1e12 / self._timing.sync_period_ps, self._timing.emitting
-        if abs(measured_hz - expected_hz) <= _RATE_TOLERANCE * expected_hz:
+        if abs(measured_hz - expected_hz) <= RATE_TOLERANCE * expected_hz:
             # A laser that is switched by hand may go off at any time, and its meter reads low on the way.
             self._grace_until_s = time.monotonic() + _GRACE_S * (emitting is None)
             if not self._had_sync and self._is_short and (self._source.sync_duty() or 0) > 0.5:

@@ -1,12 +1,14 @@
 """Sums of raw frames over runs of cycles."""
 
+import copy
 import math
 from collections import deque
 
 import numpy as np
 
+from scotopic.config.errors import InputError
 from scotopic.config.frames import PhotonList, RawBlock
-from scotopic.config.lidar.timing import CameraMode
+from scotopic.config.lidar.timing import CameraMode, ScanLines
 from scotopic.pipelines.lidar.preparation.code_counts import count_codes, new_code_counts
 
 
@@ -17,6 +19,8 @@ class Tally:
         self.shape, self.code_count = shape, code_count
         self.counts = new_code_counts(math.prod(shape), code_count)
         """In counting mode, column 0 holds each pixel's photons."""
+        self.exposure_ns = np.zeros(len(self.counts), np.int64)
+        """How long a scan has dwelt on each pixel. An array's pixels were all exposed for `frames`."""
         self.frames = self.first_frame = self.stop_frame = 0
 
     def empty_like(self) -> "Tally":
@@ -36,13 +40,37 @@ class Tally:
             else int(np.count_nonzero(block.data))
         )
 
+    def add_lines(self, block: RawBlock, scan: ScanLines, dwell_us: float) -> int:
+        """Returns the block's photons, which come as a list, or to subscribers as counts."""
+        lines = block.data
+        if lines.shape != (len(scan.lines), self.shape[1], self.code_count):
+            raise InputError("the frames are not the lines that their header lists; give a scan's own blocks")
+        self._extend(block.frame_count, block.first_frame, block.first_frame + block.frame_count)
+        counts, exposure_ns = self.counts.reshape(*self.shape, -1), self.exposure_ns.reshape(self.shape)
+        for frame, (row, first, stop) in enumerate(scan.lines):
+            if isinstance(lines, PhotonList):
+                count_codes(lines.part(frame, frame + 1), counts[row])
+            else:
+                counts[row, :, : self.code_count] += lines[frame]
+            exposure_ns[row, first:stop] += round(1000 * dwell_us)
+        return len(lines.events) if isinstance(lines, PhotonList) else int(lines.sum())
+
+    def rows(self, first: int, stop: int) -> "Tally":
+        """A view of those rows."""
+        band, pixels = copy.copy(self), slice(first * self.shape[1], stop * self.shape[1])
+        band.shape = stop - first, self.shape[1]
+        band.counts, band.exposure_ns = self.counts[pixels], self.exposure_ns[pixels]
+        return band
+
     def add(self, later: "Tally") -> None:
         if later.frames:
             self.counts += later.counts
+            self.exposure_ns += later.exposure_ns
             self._extend(later.frames, later.first_frame, later.stop_frame)
 
     def clear(self) -> None:
         self.counts.fill(0)
+        self.exposure_ns.fill(0)
         self.frames = 0
 
     def _extend(self, frames: int, first_frame: int, stop_frame: int) -> None:
@@ -69,10 +97,20 @@ class SlidingWindow:
             self.current, self._spare = self._spare or self.total.empty_like(), None
         self.forget_before(cycle + 1 - window_cycles)
 
+    def extend_last_cycle(self, cycle: int) -> None:
+        """Finish a cycle that counts as part of the one before, so nothing is forgotten."""
+        if self._cycles:
+            self._cycles[-1][1].add(self.current)
+            self.total.add(self.current)
+            self.current.clear()
+        else:
+            self.finish_cycle(cycle, 1)
+
     def forget_before(self, cycle: int) -> None:
         while self._cycles and self._cycles[0][0] < cycle:
             _, oldest = self._cycles.popleft()
             self.total.counts -= oldest.counts
+            self.total.exposure_ns -= oldest.exposure_ns
             self.total.frames -= oldest.frames
             oldest.clear()
             self._spare = oldest

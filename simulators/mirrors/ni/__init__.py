@@ -1,0 +1,1 @@
+"""Scan mirrors on NI's DAQ cards."""
