@@ -51,6 +51,7 @@ class WorkerHost(ConsumerHost):
         with reporting_compilation(lambda line: self.tell(reports.LogLine(logging.INFO, line))):
             pipeline = load_plugin("pipelines", settings.pipeline)(settings, checked)
             pipeline.warm_up()
+        pipeline.reset()  # A setting may change before the first session.
         paths = {key: str(path) for key, path in settings if isinstance(path, Path)}
         self._feeder = PipelineFeeder(
             pipeline, lambda header: parse_table(type(settings), header["rig"]["pipelines"][name] | paths)
