@@ -27,6 +27,22 @@ def small_sweeps() -> None:
         print(f"rejected sweeps: {len(bench.warnings)} of {SWEEPS}")
 
 
+def looped_sweeps() -> None:
+    with local_bench("sim-single-pixel-video") as bench:
+        ends = [
+            (block.time_s, time.time(), time.process_time(), time.thread_time())
+            for block in bench.blocks(10 * SWEEPS)
+            if block.ends_cycle
+        ]
+        sampled_s, yielded_s, all_cpu_s, own_cpu_s = np.transpose(ends[1:])
+        median_ms, p99_ms = np.percentile(yielded_s - sampled_s, [50, 99]) * 1e3
+        print(
+            f"looping: {1 / np.diff(sampled_s).mean():.1f} sweeps/s, {len(bench.warnings)} rejected; last "
+            f"sample to readings: median {median_ms:.1f} ms, p99 {p99_ms:.1f} ms; CPU for a sweep: "
+            f"{np.diff(own_cpu_s).mean() * 1e3:.1f} ms, {np.diff(all_cpu_s).mean() * 1e3:.1f} with emulators"
+        )
+
+
 def upload_checks() -> None:
     """Each trial is a session of one sweep, with a fresh upload whose first image may be spoilt."""
     for power_mw in (20.0, 2.0, 0.5, 0.2, 0.0):
@@ -66,5 +82,6 @@ def whole_hadamard_set() -> None:
 
 if __name__ == "__main__":
     small_sweeps()
+    looped_sweeps()
     upload_checks()
     whole_hadamard_set()

@@ -15,6 +15,7 @@ from scotopic.drivers.sequences.single_pixel.marker import LEAD_SAMPLES, Timing,
 STEP_S = 12.0
 """Longer than the drivers' own deadlines, whose errors say more than a watchdog can."""
 _LONGEST_READ_S = 0.1
+_EARLY_SHARE = 0.8
 _HOST_CLOCK_TOLERANCE = 1e-4
 
 
@@ -49,8 +50,7 @@ class Passes:
 
     def record(self, timing: Timing, *, loop: bool) -> NDArray[np.float64]:
         """The samples from just before the next pass's first pulse to just after its last."""
-        is_next = self._round_s is not None
-        first_pulse_by = math.ceil(3 * timing.period) if is_next else self._start(timing, loop=loop)
+        first_pulse_by = math.ceil(3 * timing.period) if self._round_s else self._start(timing, loop=loop)
         window, rate_hz = timing.window(timing.pulses), self.daq.rate_hz
         while True:
             samples = self._samples
@@ -69,10 +69,8 @@ class Passes:
             elif taken >= max(first_pulse_by, window):
                 return samples[:, :window]
             else:
-                # A new pass may begin with the next sample, and a loop's next begins after its pause.
-                wanted = (
-                    max(window + math.ceil(timing.period) - taken, 1) if is_next else window - LEAD_SAMPLES
-                )
+                # The pass may begin at once. Fetching most of it early leaves little to do at its end.
+                wanted = math.ceil(_EARLY_SHARE * window)
             self._read(min(wanted, math.ceil(_LONGEST_READ_S * rate_hz)))
 
     def expect(self, device: str, activity: str) -> None:
