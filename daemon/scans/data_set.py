@@ -15,7 +15,8 @@ from scotopic.daemon.exports.series import Series, axis_values
 from scotopic.daemon.scans.grid import Grid, Place, value_label
 
 DONE = "done"
-_CHUNK_BYTES = 1 << 28
+_MAX_CHUNKS = 4
+"""Of one point."""
 
 
 def store(draft: Any, grid: Grid, place: Place, name: str, output: Output) -> None:
@@ -39,24 +40,36 @@ def _put(draft: Any, grid: Grid, place: Place, name: str, output: Output, axes: 
         and (one not in draft or all(draft[one].attrs.get(key) == value for key, value in about.items()))
     )
     if name not in draft:
-        draft.create_dataset(name, (*grid.shape, *data.shape), **_layout(grid, data)).attrs.update(about)
+        draft.create_dataset(name, **_layout(grid, data.shape, data.dtype)).attrs.update(about)
     variable = draft[name]
     if axes:
-        variable.resize(np.maximum(variable.shape, (*grid.shape, *data.shape)))
+        shape = tuple(map(max, variable.shape[len(place) :], data.shape))
+        if math.prod(shape) > _MAX_CHUNKS * math.prod(variable.chunks):
+            variable = _rechunked(draft, grid, name, shape)
+        variable.resize((*grid.shape, *shape))
     variable[(*place, *map(slice, data.shape))] = data.item() if data.dtype == object else data
     return name
 
 
-def _layout(grid: Grid, data: NDArray[Any]) -> dict[str, Any]:
-    """Numbers are floats, so that NaN can stand for what was not measured."""
-    if data.dtype == object:
-        return {"dtype": h5py.string_dtype()}
-    layout = {"dtype": np.result_type(data.dtype, np.float32), "fillvalue": np.nan}
-    if not data.ndim:
+def _layout(grid: Grid, shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
+    """Numbers are floats, so that NaN can stand for what was not measured. Each point is one chunk."""
+    if dtype.kind == "O":
+        return {"shape": grid.shape, "dtype": h5py.string_dtype()}
+    layout = {"shape": (*grid.shape, *shape), "dtype": np.result_type(dtype, np.float32), "fillvalue": np.nan}
+    if not shape:
         return layout
-    rows = data.shape[0] // math.ceil(max(data.nbytes, 1) / _CHUNK_BYTES)
-    chunks = [max(1, length) for length in (*[1] * len(grid.shape), rows, *data.shape[1:])]
-    return layout | {"chunks": tuple(chunks), "maxshape": (*grid.shape, *[None] * data.ndim)}
+    chunks = (*[1] * len(grid.shape), *(max(1, length) for length in shape))
+    return layout | {"chunks": chunks, "maxshape": (*grid.shape, *[None] * len(shape))}
+
+
+def _rechunked(draft: Any, grid: Grid, name: str, shape: tuple[int, ...]) -> Any:
+    """For an output that has far outgrown its first shape: readers spend kilobytes on every chunk."""
+    before = draft.pop(name)
+    variable = draft.create_dataset(name, **_layout(grid, shape, before.dtype))
+    variable.attrs.update(before.attrs)
+    for place in zip(*np.nonzero(draft[DONE]), strict=True):
+        variable[(*place, *map(slice, before.shape[len(place) :]))] = before[place]
+    return variable
 
 
 def copy_labelled(draft: Any, grid: Grid, file: Any) -> None:

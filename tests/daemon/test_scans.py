@@ -87,6 +87,15 @@ def test_shapes_units_and_axes_may_change_between_points_and_across_a_resume(tmp
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_an_output_that_grows_a_thousandfold_keeps_large_chunks(tmp_path):
+    with scan_file(tmp_path / "scan.h5", Grid.parse(["p.size=1,1000"]), {}, {}, resume=False) as file:
+        file.add((0,), {"p.curve": Output(np.ones(1))})
+        file.add((1,), {"p.curve": Output(np.ones(1000))})
+    curve = load(tmp_path / "scan.h5")["p.curve"]
+    assert list(curve.sum("index_0")) == [1, 1000]
+    assert curve.encoding["chunksizes"] == (1, 1000)
+
+
 def test_a_scan_labels_each_point_and_puts_the_settings_back(toy, tmp_path):
     before, reports = toy.client.rig(), []
     grid = {"counter.gain": np.array([2, 5]), "total.padding_words": "0:2:2"}
