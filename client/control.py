@@ -68,15 +68,18 @@ class Client:
         until: str | None = None,
         arm: bool | None = None,
         record: bool | str | None = None,
+        resume: str | None = None,
         notes: str = "",
     ) -> str:
         """Start a session and return its id.
 
         It ends after `cycles` windows, sweeps or scans, after `duration_s`, at a goal such as
         `until="95% within 3 mm"`, or at `stop`. A real laser stays locked unless `arm` is true. `record` may
-        name a file in the daemon's data folder; real hardware records unless it is false.
+        name a file in the daemon's data folder; real hardware records unless it is false. `resume` names a
+        recording there whose integral scan was stopped, and takes only the views that it lacks.
         """
         limits = {"cycles": cycles, "duration_s": duration_s, **({"until": until} if until else {})}
+        limits |= {"resume": resume} if resume else {}
         return str(self._order("start", **limits, arm=arm, record=record, notes=notes)["session"])
 
     def stop(self) -> Json | None:

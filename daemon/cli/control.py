@@ -29,6 +29,10 @@ def start(
     duration_s: opt.Duration = None,
     cycles: opt.Cycles = None,
     until: opt.Until = None,
+    resume: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Complete the integral scan that a recording stopped in."),
+    ] = None,
     arm: opt.Arm = None,
     record: Annotated[
         str | None, typer.Option(metavar="NAME", help="Record under this name in the daemon's data folder.")
@@ -43,7 +47,7 @@ def start(
     opt.refuse_both(record, no_record)
     target = record or (False if no_record else None)
     session = _client(port, host, key).start(
-        cycles=cycles, duration_s=duration_s, until=until, arm=arm, record=target, notes=notes
+        cycles=cycles, duration_s=duration_s, until=until, arm=arm, record=target, resume=resume, notes=notes
     )
     print(f"session {session} started")
 

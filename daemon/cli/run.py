@@ -45,6 +45,10 @@ def run(
     duration_s: opt.Duration = None,
     cycles: opt.Cycles = None,
     until: opt.Until = None,
+    resume: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Complete the integral scan that a recording stopped in."),
+    ] = None,
     assignments: opt.Assignments = None,
     record: _RecordFile = None,
     no_record: opt.NoRecord = False,
@@ -59,7 +63,8 @@ def run(
 ) -> None:
     """Run one session in the foreground. The exit status is 0 only if it completed with nothing lost."""
     checked = _launched_rig(rig, assignments)
-    plan = SessionPlan(cycles, duration_s, arm, _recording_target(record, no_record), notes, until)
+    target = _recording_target(record, no_record)
+    plan = SessionPlan(cycles, duration_s, arm, target, notes, until, resume.absolute() if resume else None)
     options = DaemonOptions(port, listen, emulators, metrics_port=metrics_port, console=console)
     _conclude(_run_daemon(checked, options, plan), as_json)
 

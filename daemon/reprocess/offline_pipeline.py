@@ -17,6 +17,7 @@ from scotopic.config.plugins import load_plugin
 from scotopic.daemon.calibration.conditions import describe_bench, misfit
 from scotopic.daemon.hosts.pipeline_feeder import PipelineFeeder
 from scotopic.daemon.recording import RecordedRig
+from scotopic.daemon.recording.stopped_cycle import is_of_resumable_bench
 
 _KEPT_NOTICES = 10
 _SETUP = (SESSION_CHANGE, ASSET_PREFIX)
@@ -78,7 +79,9 @@ class OfflinePipeline:
             is_due, block, leftovers = feeder.take(self._judged(message) if is_change else message)
             for result in leftovers:
                 if feeder.envelope["cycle"] >= cycles.start:
-                    yield CycleResult(result, self._envelope(), is_leftover=True)
+                    self._notice(result.notice)
+                    # What a pipeline makes of a stopped scan stands for that scan.
+                    yield CycleResult(result, self._envelope(), is_leftover=not result.meta.get("stopped"))
             # The history's results are made too, or outputs that wait for one would come out late.
             if is_due and block and block.ends_cycle and (block.cycle in cycles or history is not None):
                 result = self._reconstruct()
@@ -138,12 +141,15 @@ def _calibrations(recording: Recording) -> dict[str, Output]:
 
 
 def finished_cycles(recording: Recording) -> range:
-    """From the first cycle that has ended to the last."""
+    """From the first cycle that has ended to the last, or else a stopped scan."""
     first, last = (
         next((entry.cycle for entry in entries if entry.ends_cycle), None)
         for entries in (recording.entries(), recording.entries_backwards())
     )
     if first is None or last is None:
+        cycles = (entry.cycle for entry in recording.entries() if entry.topic.startswith(RAW_PREFIX))
+        if (stopped := next(cycles, None)) is not None and is_of_resumable_bench(recording):
+            return range(stopped, stopped + 1)
         has_raw = any(topic.startswith(RAW_PREFIX) for topic in recording.topics)
         problem = "no finished window, sweep or scan" if has_raw else "no raw frames"
         raise InputError(

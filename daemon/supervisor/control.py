@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from pathlib import Path
 
 import zmq
 
@@ -114,6 +115,10 @@ def _check_rights(request: Request, key: str | None) -> None:
         )
 
 
+def _recording_path(name: str) -> Path:
+    return data_folder("recordings") / f"{name.removesuffix('.mcap')}.mcap"
+
+
 async def _carry_out(request: Request, supervisor: Supervisor, is_connected: IsConnected) -> Json:
     """Anybody may stop a session or lock the lasers. Other orders wait their turn behind a lease."""
     leases = supervisor.leases
@@ -154,10 +159,10 @@ async def _carry_out(request: Request, supervisor: Supervisor, is_connected: IsC
             return {"lease": await supervisor.lend(purpose, is_connected)}
         case Start(record=record):
             await leases.admit(request.lease)
-            name = f"{record.removesuffix('.mcap')}.mcap" if isinstance(record, str) else ""
-            target = data_folder("recordings") / name if isinstance(record, str) else record
+            target = _recording_path(record) if isinstance(record, str) else record
+            resumed = _recording_path(request.resume) if request.resume else None
             plan = SessionPlan(
-                request.cycles, request.duration_s, request.arm, target, request.notes, request.until
+                request.cycles, request.duration_s, request.arm, target, request.notes, request.until, resumed
             )
             return {"session": await supervisor.start(plan)}
         case Set():

@@ -39,3 +39,5 @@ class SessionPlan:
     notes: str = ""
     until: str | None = None
     """A goal, which ends the session unless a limit comes first."""
+    resume: Path | None = None
+    """A recording whose stopped scan is completed. By default the session is that one scan, recorded."""

@@ -74,6 +74,7 @@ class Start(_Order):
     duration_s: float | None = Field(None, gt=0)
     arm: bool | None = None
     record: bool | _FileName | None = None
+    resume: _FileName | None = None
     notes: str = Field("", max_length=10_000)
     until: str | None = Field(None, max_length=200)
 
@@ -100,4 +101,6 @@ def parse_request(text: bytes) -> Request:
         reason = problem["msg"]
         if field == "record":
             reason = "give true, false or a plain file name; the file goes into the daemon's data folder"
+        if field == "resume":
+            reason = "give the plain name of a recording in the daemon's data folder"
         raise ScotopicError(f"bad {field:.60}: {reason:.300}") from None

@@ -210,7 +210,12 @@ class Session:
         # The shortest session may end, and cancel this step, before the reply is read.
         self.has_run = True
         await acquisition.call(
-            AcquisitionHost.do_start, CALL_S, header=header, gateway=gateway.facts["address"], **self._limits
+            AcquisitionHost.do_start,
+            CALL_S,
+            header=header,
+            gateway=gateway.facts["address"],
+            resume=str(self.plan.resume) if self.plan.resume else None,
+            **self._limits,
         )
         if not self._ending.is_set():
             self.state = "running"

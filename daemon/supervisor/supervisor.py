@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from dataclasses import replace
 from typing import Any
 
 from scotopic.config.errors import ScotopicError
@@ -71,6 +72,11 @@ class Supervisor:
             raise ScotopicError("this daemon is shutting down")
         if plan.arm:
             self.safety.refuse_if_latched()
+        if plan.resume:
+            from scotopic.daemon.recording.stopped_cycle import check_resumable
+
+            check_resumable(plan.resume, self.children.rig)
+            plan = replace(plan, cycles=plan.cycles or 1, record=True if plan.record is None else plan.record)
         self.session = Session(
             plan, self.children, self.bus, self.events, self.safety, replaying=self.options.replay is not None
         )
