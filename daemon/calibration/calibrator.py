@@ -14,6 +14,8 @@ from scotopic.config.errors import InputError, ScotopicError
 from scotopic.config.frames import Meta, Output
 from scotopic.config.overrides import look_up
 from scotopic.config.plugins import load_plugin, plugin_names
+from scotopic.config.rig import Rig
+from scotopic.config.rig_parser import parse_rig
 from scotopic.daemon.calibration.bench import Bench, CancelledError, Progress, apply, describe
 from scotopic.daemon.calibration.conditions import misfit
 from scotopic.daemon.calibration.found_settings import (
@@ -46,10 +48,13 @@ class Report:
     """As in `Findings`."""
 
 
-def procedures_of(bench: str) -> dict[str, Procedure[Any]]:
-    """By name, in the order in which to run them."""
-    found = load_plugin("calibrations", bench) if bench in plugin_names("calibrations") else ()
-    return {procedure.name: procedure for procedure in found}
+def every_procedure(bench: str) -> Sequence[Procedure[Any]]:
+    return load_plugin("calibrations", bench) if bench in plugin_names("calibrations") else ()
+
+
+def procedures_of(rig: Rig) -> dict[str, Procedure[Any]]:
+    """Those that suit it, by name, in the order in which to run them."""
+    return {procedure.name: procedure for procedure in every_procedure(rig.bench) if procedure.suits(rig)}
 
 
 def choose(procedures: Mapping[str, Procedure[Any]], name: str, *, may_emit: bool) -> Procedure[Any]:
@@ -80,7 +85,7 @@ class Calibrator:
         self._client = client
         status = client.status()
         self.simulated: bool = status["simulated"]
-        self.procedures = procedures_of(status["bench"])
+        self.procedures = procedures_of(parse_rig(client.rig()))
         self._store = CalibrationStore(status["rig"], simulated=self.simulated)
         if self._store.folder.parent.resolve() != (theirs := Path(status["calibration_folder"])).resolve():
             raise ScotopicError(

@@ -10,7 +10,7 @@ from scotopic.config.frames import Meta
 from scotopic.config.overrides import look_up
 from scotopic.config.rig_file import shipped_rig_names
 from scotopic.config.rig_parser import parse_rig
-from scotopic.daemon.calibration.calibrator import procedures_of
+from scotopic.daemon.calibration.calibrator import every_procedure
 from scotopic.daemon.storage.calibrations import CalibrationStore
 
 Say = Callable[[str], object]
@@ -47,7 +47,7 @@ def _kin(store: CalibrationStore, rig_file: Meta, say: Say) -> list[CalibrationS
 
 
 def _suits(store: CalibrationStore, bench: str) -> bool:
-    return store.newest().keys() <= {name for one in procedures_of(bench).values() for name in one.stores}
+    return store.newest().keys() <= {name for one in every_procedure(bench) for name in one.stores}
 
 
 def _instruments(document: Mapping[str, Any]) -> object:

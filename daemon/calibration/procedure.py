@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Output
+from scotopic.config.rig import Rig
 from scotopic.config.settings import Settings
 from scotopic.daemon.calibration.bench import Bench
 
@@ -50,6 +51,8 @@ class Procedure(Generic[_Parameters]):
     needs_emission: bool = False
     read_labels: Callable[[Path], NDArray[Any]] | None = None
     """Reads painted labels from a file, if the procedure proposes any."""
+    suits: Callable[[Rig], bool] = lambda rig: True
+    """Whether a rig of the bench has a use for it. Two that never suit one rig may share a name."""
 
     @property
     def takes_labels(self) -> bool:

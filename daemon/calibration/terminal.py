@@ -57,9 +57,9 @@ class Job:
             return
         rig = calibrated_rig(rig_name, changes, print)
         if not self.names:
-            print("\n".join(_listing(procedures_of(rig.bench), revisions_of(rig.to_document()))))
+            print("\n".join(_listing(procedures_of(rig), revisions_of(rig.to_document()))))
             return
-        steps = self._plan(procedures_of(rig.bench), rig.simulated)
+        steps = self._plan(procedures_of(rig), rig.simulated)
         # `scotopic disarm` must find a real bench where it always does.
         with background_daemon(
             rig_name, changes, port=port or (None if rig.simulated else DEFAULT_PORT)

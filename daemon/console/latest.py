@@ -17,6 +17,8 @@ class Latest:
     def __init__(self, client: Client) -> None:
         self.messages: Messages = {}
         """Replaced whole, so a reader never sees half of a result."""
+        self.finals: Messages = {}
+        """The results among them as they were before any preview took their place."""
         self.arrived_s: dict[str, float] = {}
         """When each pipeline's newest result came, on the monotonic clock."""
         self.subscribed = threading.Event()
@@ -53,6 +55,7 @@ class Latest:
 
     def _enter(self, session: str | None) -> None:
         self._session, self._arriving, self.messages, self.arrived_s = session, {}, {}, {}
+        self.finals = {}
 
     def _catch_up(self) -> None:
         """The daemon's last finished results, whichever of them this subscription has missed."""
@@ -77,6 +80,8 @@ class Latest:
             self._catch_up()
 
     def _show(self, pipeline: str) -> None:
-        self.messages = {**self.messages, **self._arriving.pop(pipeline)}
+        arrived = self._arriving.pop(pipeline)
+        self.finals = {**self.finals, **{topic: one for topic, one in arrived.items() if one.header["final"]}}
+        self.messages = {**self.messages, **arrived}
         self.arrived_s[pipeline] = time.monotonic()
         self.announce()
