@@ -98,6 +98,10 @@ def main():
         "single-pixel": lambda: [
             run(rig, "run", rig, "--frames=20") for rig in ("sim-single-pixel", "sim-single-pixel-random")
         ],
+        "single-pixel-video": lambda: [
+            run("sim-single-pixel-video", *video),
+            run("the same at 128x128", *video, "--set=sequence.size=128", "--set=sequence.count=328"),
+        ],
         "integral": lambda: run("sim-integral", "run", "sim-integral", "--frames=3"),
         "full-size": lambda: run(
             "sim-integral at full size", "run", "sim-integral", "--frames=2", *FULL_SIZE
@@ -108,6 +112,7 @@ def main():
     parser.add_argument("--duration", type=float, default=60.0, help="seconds of each full-rate run")
     options = parser.parse_args()
     full_rate = ["run", "sim-lidar-max", f"--duration={options.duration}"]
+    video = ["run", "sim-single-pixel-video", f"--duration={options.duration}"]
     for name in options.cases or cases:
         cases[name]()
 
