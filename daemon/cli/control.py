@@ -116,7 +116,7 @@ def disarm(
     host: opt.Host = _LOCAL,
     key: opt.KeyFile = None,
 ) -> None:
-    """LASER OFF: lock the laser and cancel any calibration. A session goes on."""
+    """LASER OFF: lock the laser and cancel any calibration or scan. A session goes on."""
     if _client(port, host, key).disarm(latch=latch):
         print("lasers are locked" + ", and stay so until `scotopic release`" * latch)
     else:
