@@ -59,6 +59,8 @@ def _grid(rig: Rig) -> IntegralSequenceSettings:
 def _views(
     bench: Bench, scans: int = 1, share: tuple[float, float] = (0, 1)
 ) -> Iterator[tuple[ViewMeta, Image]]:
+    if _grid(bench.rig).live_view:
+        bench.set({"sequence.live_view": False})
     for block in bench.blocks(f"raw/{CAMERA}/{VIEWS_STREAM}", scans, share):
         yield ViewMeta.from_meta(block.meta), block.dense()[0]
 

@@ -27,4 +27,4 @@ def clipped_share(photo: Photo) -> float:
     """A large picture is judged by evenly spaced rows."""
     rows = np.atleast_3d(photo.pixels[:: math.ceil(len(photo.pixels) / _SIDE_PX)])
     is_clipped = np.logical_or.reduce([channel >= photo.white_level for channel in np.moveaxis(rows, 2, 0)])
-    return np.count_nonzero(is_clipped) / is_clipped.size
+    return float(np.count_nonzero(is_clipped) / is_clipped.size)

@@ -57,7 +57,7 @@ class _CameraCore(DemoCore):
         self._mosaic = self._expose()
         self._shots[0] += 1
 
-    def on_get_image(self) -> NDArray[Any]:
+    def on_get_image(self) -> Any:
         """The last picture, even after a snap that failed."""
         from scotopic.simulators.integral.sensor import BLACK_LEVEL, SATURATION_LEVEL
 
