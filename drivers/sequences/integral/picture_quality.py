@@ -7,6 +7,7 @@ import numpy as np
 from scotopic.config.integral.photo import Photo
 
 _SIDE_PX = 1024
+_MOST_ROWS = 350
 
 
 def sharpness(photo: Photo) -> float:
@@ -25,6 +26,6 @@ def sharpness(photo: Photo) -> float:
 
 def clipped_share(photo: Photo) -> float:
     """A large picture is judged by evenly spaced rows."""
-    rows = np.atleast_3d(photo.pixels[:: math.ceil(len(photo.pixels) / _SIDE_PX)])
+    rows = np.atleast_3d(photo.pixels[:: math.ceil(len(photo.pixels) / _MOST_ROWS)])
     is_clipped = np.logical_or.reduce([channel >= photo.white_level for channel in np.moveaxis(rows, 2, 0)])
     return float(np.count_nonzero(is_clipped) / is_clipped.size)
