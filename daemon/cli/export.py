@@ -16,7 +16,9 @@ def export(
     file: Annotated[Path, typer.Argument(help="A recording. Files that it rolled over into are followed.")],
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", help=".h5 (NeXus), .tiff, .npz, .mat, .csv, .mp4, .gif, .ply or .png"),
+        typer.Option(
+            "--output", "-o", help=".h5 (NeXus), .tiff, .npz, .mat, .csv, .mp4, .gif, .ply, .png or .ptu"
+        ),
     ],
     topic: Annotated[
         list[str] | None,

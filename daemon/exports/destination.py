@@ -38,11 +38,14 @@ _AS_LARGE_AS_THE_ARRAYS = (*_ALL_IN_ONE, ".tiff", ".tif")
 _log = logging.getLogger(__name__)
 
 
-def check_output_path(path: str | Path, *inputs: str | Path) -> None:
-    """Refuse, before the work is done, a path that cannot be written or would replace one of the `inputs`."""
+def check_output_path(path: str | Path, *inputs: str | Path, also: Sequence[str] = ()) -> None:
+    """Refuse, before the work is done, a path that cannot be written or would replace one of the `inputs`.
+
+    `also` has the extensions of further formats that the caller writes itself, with `write_files`.
+    """
     path = Path(path)
-    check_destination(path, [*_ALL_IN_ONE, *_ONE_IN_EACH, *_ONE_PICTURE], *inputs)
-    if path.suffix.lower() in _ONE_IN_EACH:
+    check_destination(path, [*_ALL_IN_ONE, *_ONE_IN_EACH, *_ONE_PICTURE, *also], *inputs)
+    if path.suffix.lower() in (*_ONE_IN_EACH, *also):
         for further in path.parent.glob(f"{glob.escape(path.stem)}.*{path.suffix}"):
             check_replaceable(further, *inputs)
 
@@ -79,6 +82,11 @@ def write_series(path: Path, series: Sequence[Series], origin: Meta) -> list[Pat
         files: Files = [("", lambda draft: _ALL_IN_ONE[suffix](draft, series, origin))]
     elif not (files := _ONE_IN_EACH[suffix](series, origin)):
         raise InputError(f"{path}: every array is empty, so there is nothing to write")
+    return write_files(path, files)
+
+
+def write_files(path: Path, files: Files) -> list[Path]:
+    """The first goes to `path`, and the others beside it."""
     further = plain_names(name for name, _ in files[1:])
     paths = [path, *(path.with_stem(f"{path.stem}.{name}") for name in further)]
     # None gets its name until all are written.

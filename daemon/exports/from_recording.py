@@ -17,6 +17,7 @@ from scotopic.daemon.exports.changed_settings import ChangedSettings
 from scotopic.daemon.exports.destination import (
     check_output_path,
     holds_one_picture,
+    write_files,
     write_series,
     write_snapshot,
 )
@@ -24,6 +25,7 @@ from scotopic.daemon.exports.pictures import is_picture
 from scotopic.daemon.exports.point_cloud import is_depth
 from scotopic.daemon.exports.recorded_series import recorded_series
 from scotopic.daemon.exports.series import Snapshot
+from scotopic.daemon.exports.time_tags import PHOTONS_TOPIC, ptu_files
 from scotopic.daemon.recording.steady_clock import SteadyClock
 
 DEFAULT_TOPICS = ("result/", RAW_PREFIX, ASSET_PREFIX)
@@ -56,7 +58,7 @@ def export_recording(
 
     `field_of_view_deg` is for a point cloud, in place of the recorded one.
     """
-    check_output_path(path, *recording.paths)
+    check_output_path(path, *recording.paths, also=[".ptu"])
     if holds_one_picture(path):
         geometry = {"field_of_view_deg": field_of_view_deg} if field_of_view_deg else {}
         snapshot = snapshot_of(recording, selection, geometry)
@@ -64,6 +66,15 @@ def export_recording(
         return write_snapshot(path, snapshot)
     clock = SteadyClock(recording)
     topics, wanted = _topics(recording, selection), _filter(clock, selection)
+    if path.suffix.lower() == ".ptu":
+        is_chosen = PHOTONS_TOPIC in topics
+        blocks = partial(recording.select, lambda entry: entry.topic == PHOTONS_TOPIC and wanted(entry))
+        if not (files := is_chosen and ptu_files(blocks)):
+            raise InputError(
+                f"{recording.path}: a .ptu file needs a LiDAR's raw timed photons, and there are none; "
+                "check the range and the topics, or choose another format"
+            )
+        return write_files(path, files)
 
     def write() -> list[Path]:
         found = recording.arrays(*topics, *_NOTES, wanted=wanted)
