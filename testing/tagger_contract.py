@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from scotopic.config.lidar.scan import plan_pass
+from scotopic.config.lidar.kinds import MirrorSettings
+from scotopic.config.lidar.scan import Pass, plan_pass
 from scotopic.config.lidar.sequence import parts_of
-from scotopic.config.lidar.timing import CAMERA, FRAME, LASER, range_m_per_ps
+from scotopic.config.lidar.timing import CAMERA, FRAME, LASER, MIRRORS, range_m_per_ps
 from scotopic.drivers.kinds.tagger import FIFO_FULL, Tagger, Tags
 from scotopic.simulators import Emulator
 from scotopic.simulators.lidar.beam import Beam
@@ -29,6 +30,15 @@ def read_until(bench: LocalBench, is_enough: Callable[[Tags], object]) -> list[T
 
     wait_until(read, 20)
     return reads
+
+
+def send_markers(bench: LocalBench) -> Pass:
+    """Repeat a pass of four lines, as the mirrors' card would."""
+    mirrors = bench.rig.device(MIRRORS, MirrorSettings)
+    plan = plan_pass(mirrors.model_copy(update={"rows": 4}))
+    angles_deg, tick_s = plan.path.sampled_deg(), plan.path.tick_s
+    Beam(bench.world).play(angles_deg, plan.markers(), time.perf_counter(), tick_s, is_repeated=True)
+    return plan
 
 
 class TaggerContract(DeviceContract):
@@ -68,10 +78,7 @@ class TaggerContract(DeviceContract):
         assert not any(tags.gap or tags.dropped for tags in reads)
 
     def test_markers_come_as_they_were_sent(self, lit: LocalBench) -> None:
-        parts = parts_of(lit.rig)
-        assert parts.mirrors
-        plan = plan_pass(parts.mirrors.model_copy(update={"rows": 4}))
-        Beam(lit.world).play(plan.path.sampled_deg(), plan.markers(), time.perf_counter(), plan.path.tick_s)
+        parts, plan = parts_of(lit.rig), send_markers(lit)
         starts = iter((False, True))
         reads = read_until(lit, lambda tags: (tags.markers & FRAME).any() and next(starts))
         pulses, bits = np.divmod(

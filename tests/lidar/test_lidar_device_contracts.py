@@ -3,6 +3,7 @@ from typing import ClassVar
 from scotopic.testing.delayer_contract import DelayerContract
 from scotopic.testing.laser_contract import LaserContract
 from scotopic.testing.photon_source_contract import PhotonSourceContract
+from scotopic.testing.tagger_contract import TaggerContract
 
 
 class TestPf32(PhotonSourceContract):
@@ -12,6 +13,15 @@ class TestPf32(PhotonSourceContract):
 class TestSimulatedArray(PhotonSourceContract):
     rig = "sim-lidar-array"
     rig_changes: ClassVar = {"spad.rows": 9, "spad.columns": 22, "sequence.frames_per_cycle": 1000}
+
+
+class TestMultiHarp(TaggerContract):
+    change: ClassVar = {"input_level_mv": -120}
+
+
+class TestHydraHarp(TaggerContract):
+    change: ClassVar = {"input_level_mv": 120}
+    rig_changes: ClassVar = {"spad.driver": "hydraharp", "spad.bin_width_ps": 128.0}
 
 
 class TestVisuv(LaserContract):
