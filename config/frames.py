@@ -40,8 +40,11 @@ class PhotonList:
 
     def part(self, first: int, stop: int) -> Self:
         """Those frames, with no copy of their events."""
-        starts = np.insert(self.frame_ends, 0, 0)[first : stop + 1]
-        return type(self)(self.frame_shape, starts[1:] - starts[0], self.events[starts[0] : starts[-1]])
+        start = self.frame_ends[first - 1] if first else np.uint32(0)
+        ends = self.frame_ends[first:stop]
+        return type(self)(
+            self.frame_shape, ends - start, self.events[start : ends[-1] if len(ends) else start]
+        )
 
     def dense(self) -> NDArray[Any]:
         frames = np.zeros(self.shape, self.dtype)

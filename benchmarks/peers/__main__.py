@@ -24,6 +24,7 @@ ALL_CORE_GROUPS = ("stream", "replay", "latency", "vcr-cores")
 GROUPS = (
     *ALL_CORE_GROUPS,
     "histogram",
+    "time-tags",
     "knn",
     "matched-filter",
     "manipop",

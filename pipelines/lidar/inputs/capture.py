@@ -63,6 +63,8 @@ def read_capture(
     with reading(path):
         if isinstance(content.data, Photons):
             histograms = _widened(from_photons(*content.data, gate_bins), content.open_ticks, gate_bins)
+        elif content.open_ticks:
+            histograms = _widened(from_cube(content.data, gate_bins).listed(), content.open_ticks, gate_bins)
         else:
             histograms = from_cube(without_empty_frames(content.data), gate_bins)
         if not histograms.counts.any():

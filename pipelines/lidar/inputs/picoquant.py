@@ -63,7 +63,8 @@ def _channel(channels: list[int], request: Request) -> int:
     return int(request.variable or names[0])
 
 
-def _image(ptu: "PtuFile", channel: int) -> Photons:
+def _image(ptu: "PtuFile", channel: int) -> NDArray[Any] | Photons:
+    """A cube, unless that would be too large."""
     _, rows, columns, _, bins = ptu.shape
     check_size((columns, bins), np.uint32)
     check_size((rows, columns), object)
@@ -73,9 +74,11 @@ def _image(ptu: "PtuFile", channel: int) -> Photons:
         rows_wanted = (slice(None), slice(top, min(top + strip_rows, rows)))
         strip = ptu.decode_image(
             rows_wanted, records=raw, dtype=np.uint32, frame=-1, channel=channel - ptu.active_channels[0]
-        ).reshape(-1)
+        ).reshape(-1, columns, bins)
+        if len(strip) == rows:
+            return strip
         found = np.flatnonzero(strip)
-        strips.append(np.repeat(found + top * columns * bins, strip[found]))
+        strips.append(np.repeat(found + top * columns * bins, strip.reshape(-1)[found]))
     return Photons(*np.divmod(np.concatenate(strips), bins), (rows, columns))
 
 
