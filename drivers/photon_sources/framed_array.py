@@ -16,7 +16,7 @@ from scotopic.config.errors import DeviceError
 from scotopic.drivers.kinds.photon_source import PhotonSource, Run, SourceReadback, SourceSettingsT
 
 MAX_GRAB_FRAMES = 1000
-_MAX_GRAB_VALUES = 1 << 20
+_MAX_GRAB_VALUES = 1 << 22
 _MAX_GRAB_S = 0.025
 _CLOCK_TOLERANCE = 500e-6
 """How much slower than its nominal rate the camera may run, by the host's clock."""

@@ -11,7 +11,6 @@ from scotopic.simulators.lidar.objects import Floats
 
 RESPONSE_FWHM_PS = 180.0
 _CODE_WIDTHS = (1.04, 0.92, 0.99, 1.10, 0.96, 0.98, 0.94, 1.07)
-_HOT_SHARE = 143 / 1024
 _DEAD_SHARE = 3 / 1024
 
 
@@ -57,7 +56,7 @@ def sensor_of(scene: LidarSceneSettings, shape: tuple[int, int] = (32, 32)) -> S
     dark_rate_hz = rng.lognormal(np.log(45), 0.45, shape)
     efficiency = rng.normal(1, 0.05, shape)
     skew_codes = rng.normal(0, 2.4, shape) + np.linspace(-3, 3, shape[1])
-    flawed = [int(share * ones.size) for share in (_HOT_SHARE, _DEAD_SHARE)]
+    flawed = [int(share * ones.size) for share in (scene.hot_pixel_share, _DEAD_SHARE)]
     hot, dead, stray = np.split(rng.permutation(ones.size), np.cumsum(flawed))
     dark_rate_hz.flat[hot] = np.exp(rng.uniform(np.log(500), np.log(200_000), len(hot)))
     dark_rate_hz.flat[dead] = efficiency.flat[dead] = 0

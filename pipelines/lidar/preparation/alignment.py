@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scotopic.config.lidar.timing import FrameTiming
-from scotopic.pipelines.lidar.kernel import Doubles, Floats, kernel
+from scotopic.pipelines.lidar.kernel import Doubles, Floats, Integers, kernel
 from scotopic.pipelines.lidar.preparation.code_counts import CodeCounts, new_code_counts
 from scotopic.pipelines.lidar.preparation.window import Tally
 
@@ -30,30 +30,34 @@ def aligned_cube(tally: Tally, timing: FrameTiming, pixels: PixelTiming) -> Floa
     # With a divided sync, the echoes of several pulses share each sync period.
     for pulse in range(timing.sync_divider):
         nominal = ((intervals_ps + pulse * timing.laser_period_ps) / timing.bin_width_ps).astype(np.float32)
-        _resample(tally.counts, timing.first_good_code, nominal, shifts, gains, codes, cube)
+        reach = (np.array([nominal.min(), nominal.max()]) - shifts[:, None]) * gains[:, None] + [-1, 3]
+        spans = reach.clip(timing.first_good_code, [tally.code_count - 1, tally.code_count]).astype(np.int64)
+        _resample(tally.counts, spans, nominal, shifts, gains, codes, cube)
     return cube.reshape(*tally.shape, -1)
 
 
 def warm_up_alignment() -> None:
     floats, doubles = np.zeros(0, np.float32), np.zeros(0)
-    _resample(new_code_counts(0, 0), 0, floats, doubles, doubles, floats, np.zeros((0, 0), np.float32))
+    spans, cube = np.zeros((0, 2), np.int64), np.zeros((0, 0), np.float32)
+    _resample(new_code_counts(0, 0), spans, floats, doubles, doubles, floats, cube)
 
 
 @kernel
 def _resample(
     counts: CodeCounts,
-    first_good: int,
+    spans: Integers,
     nominal: Floats,
     shifts: Doubles,
     gains: Doubles,
     codes: Floats,
     cube: Floats,
 ) -> None:
-    """`codes` is room for a pixel's counts, and two zeros after them."""
-    good, top = codes[first_good:-2], np.float32(len(codes) - 2 - 0.001)
+    """`spans` are each pixel's good codes near the gate. `codes` is zeros, two more than there are codes."""
+    top = np.float32(len(codes) - 2 - 0.001)
     for pixel in range(len(counts)):
         shift, gain = np.float32(shifts[pixel]), np.float32(gains[pixel])
-        source, row = counts[pixel, first_good:], cube[pixel]
+        first, stop, row = spans[pixel, 0], spans[pixel, 1], cube[pixel]
+        source, good = counts[pixel, first:stop], codes[first:stop]
         for index in range(len(good)):
             good[index] = gain * np.float32(source[index])
         for index in range(len(row)):

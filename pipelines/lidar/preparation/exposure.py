@@ -67,12 +67,10 @@ class ArrayExposure(Exposure):
         detections, frames, windows = self.detections, self._frames, self.windows
         # Pixels can be compared only at one exposure.
         typical = float(np.median(windows))
-        evened = gated.counts.reshape(*gated.shape, -1) * (typical / windows).astype(np.float32).reshape(
-            *gated.shape, 1
-        )
-        hot_counts = camera.hot_counts(
-            full_histograms(evened), typical * detections, typical * self.duration_s
-        )
+        if (windows != typical).any():
+            scales = (typical / windows).astype(np.float32).reshape(*gated.shape, 1)
+            gated = full_histograms(gated.counts.reshape(*gated.shape, -1) * scales)
+        hot_counts = camera.hot_counts(gated, typical * detections, typical * self.duration_s)
         hot_counts = hot_counts * windows / typical
         usable = hot_counts == 0
 

@@ -81,27 +81,36 @@ class Tally:
 
 
 class SlidingWindow:
-    """`total` sums the latest finished cycles, while `current` gathers the next."""
+    """`total` sums the latest finished cycles, while `current` gathers the next.
+
+    A lone cycle serves as the total itself, since a large array's sums take longer than counting its photons.
+    """
 
     def __init__(self, like: Tally) -> None:
-        self.total = like.empty_like()
+        self.total = self._nothing = like.empty_like()
         self.current = like.empty_like()
         self._cycles: deque[tuple[int, Tally]] = deque()
         # Fresh memory for every cycle would cost a thousand page faults.
         self._spare: Tally | None = None
 
     def finish_cycle(self, cycle: int, window_cycles: int) -> None:
-        if self.current.frames:
-            self.total.add(self.current)
-            self._cycles.append((cycle, self.current))
-            self.current, self._spare = self._spare or self.total.empty_like(), None
         self.forget_before(cycle + 1 - window_cycles)
+        if not self.current.frames:
+            return
+        if self._cycles:
+            if self.total is self._cycles[0][1]:
+                self.total = copy.deepcopy(self.total)
+            self.total.add(self.current)
+        else:
+            self.total = self.current
+        self._cycles.append((cycle, self.current))
+        self.current, self._spare = self._spare or self.total.empty_like(), None
 
     def extend_last_cycle(self, cycle: int) -> None:
         """Finish a cycle that counts as part of the one before, so nothing is forgotten."""
         if self._cycles:
-            self._cycles[-1][1].add(self.current)
-            self.total.add(self.current)
+            for tally in {self._cycles[-1][1], self.total}:
+                tally.add(self.current)
             self.current.clear()
         else:
             self.finish_cycle(cycle, 1)
@@ -109,15 +118,17 @@ class SlidingWindow:
     def forget_before(self, cycle: int) -> None:
         while self._cycles and self._cycles[0][0] < cycle:
             _, oldest = self._cycles.popleft()
-            self.total.counts -= oldest.counts
-            self.total.exposure_ns -= oldest.exposure_ns
-            self.total.frames -= oldest.frames
+            if self._cycles:
+                self.total.counts -= oldest.counts
+                self.total.exposure_ns -= oldest.exposure_ns
+                self.total.frames -= oldest.frames
+                self.total.first_frame = self._cycles[0][1].first_frame
+            else:
+                self.total = self._nothing
             oldest.clear()
             self._spare = oldest
-        if self._cycles:
-            self.total.first_frame = self._cycles[0][1].first_frame
 
     def restart(self) -> None:
         self._cycles.clear()
-        self.total.clear()
+        self.total = self._nothing
         self.current.clear()

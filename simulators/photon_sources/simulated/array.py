@@ -11,6 +11,8 @@ from scotopic.simulators.emulator import Emulator
 from scotopic.simulators.lidar.sensor import Tdc
 
 _BUFFER_S = 5.0
+_PADDING = 32
+"""Without it, a pixel's place in each frame would compete for the same cache lines."""
 
 
 class ArrayEmulator(Emulator):
@@ -31,6 +33,7 @@ class ArrayLink:
         self._emulator, self._shape = emulator, source.capabilities.shape
         self._tdc = Tdc(source.bin_width_ps, source.capabilities.code_count, source.capabilities.direction)
         self._source = FrameSource(emulator, self._tdc)
+        self._frames = np.empty((0, math.prod(self._shape) + _PADDING), np.uint16)
 
     def serial_number(self) -> str:
         """Another layout is another array, which must not take this one's calibrations."""
@@ -47,11 +50,13 @@ class ArrayLink:
         self._source.purge()
 
     def read(self, count: int) -> tuple[NDArray[np.uint16], NDArray[np.uint32]]:
-        """Codes as (frame, row, column), and each frame's counter."""
+        """Codes as (frame, row, column), and each frame's counter. The next read overwrites the codes."""
         self._reach()
-        frames = np.empty((count, math.prod(self._shape)), np.uint16)
+        if len(self._frames) < count:
+            self._frames = np.empty((count, self._frames.shape[1]), np.uint16)
+        frames = self._frames[:count]
         counters = self._source.read(frames, math.ceil(_BUFFER_S / self._source.camera.now.frame_time_s))
-        return frames.reshape(count, *self._shape), counters
+        return frames[:, :-_PADDING].reshape(count, *self._shape), counters
 
     def sync_hz(self) -> float:
         self._reach()
