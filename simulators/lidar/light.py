@@ -81,8 +81,9 @@ def light_of(
     first_scatter = len(echoes.strength)
     sources[:first_scatter] = echoes.range_m * water.ROUND_TRIP_PS_PER_M
     sources[first_scatter : first_scatter + RAYS] = (in_front / max(gathered[-1], 1e-300) - 1).clip(-1, 0)
-    by_pixel = (each.reshape(_SOURCES, -1).T.ravel() for each in (shares, sources))
-    return Light(cumulative_hz[-1], *by_pixel, shapes, 1e12 / rate_hz)
+    return Light(
+        cumulative_hz[-1], shares.T.ravel(), sources.reshape(_SOURCES, -1).T.ravel(), shapes, 1e12 / rate_hz
+    )
 
 
 @lru_cache(maxsize=2)

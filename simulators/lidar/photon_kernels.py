@@ -31,7 +31,7 @@ def list_photons(
         frames_per_wait = 1 / rates[pixel, 0]
         gap, frame = waits[pixel] * frames_per_wait, 0
         while gap < frame_count - frame:
-            frame += np.int64(gap)
+            frame += int(gap)
             state += STRIDE
             bits = mix(state)
             photons, chance = 0, rates[pixel, 2]
@@ -86,8 +86,8 @@ def write_codes(
             spread = 2.45 * (uniform(bits, 0) - uniform(bits, 24))
             exact += np.sqrt(wraps if wraps < 400 else 400.0) / 2 * wrap_jitter * spread
             exact -= code_count * np.floor(exact / code_count)
-        step = np.int64(exact * CODE_STEPS) if exact > 0 else 0
-        code = (step // CODE_STEPS & -8) + np.int64(uneven_codes[_U(step & (8 * CODE_STEPS - 1))])
+        step = int(exact * CODE_STEPS) if exact > 0 else 0
+        code = (step // CODE_STEPS & -8) + int(uneven_codes[_U(step & (8 * CODE_STEPS - 1))])
         if comb_share and entry(mix(state), 0) < comb_share * TABLE_SIZE:
             code &= -8
         if code < lowest_code and entry(mix(state), 12) >= 0.002 * TABLE_SIZE:

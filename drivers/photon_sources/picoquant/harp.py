@@ -5,6 +5,7 @@ import sys
 import time
 from ctypes import byref, c_char_p, c_double, c_int, c_void_p
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -74,7 +75,8 @@ class Harp(Tagger[HarpSettings]):
     def __init__(self, settings: HarpSettings, link: Any = None) -> None:
         super().__init__(settings, link)
         self._index: int | None = None
-        self._is_running = False
+        self._is_running = self._has_backlog = self._is_dropping = False
+        self._gap, self._empty_reads = "", 0
 
     @classmethod
     def discover(cls, link: Any = None) -> list[str]:
@@ -159,13 +161,10 @@ class Harp(Tagger[HarpSettings]):
         self.make_safe()
         self._call("StartMeas", _LONGEST_MS)
         self._decoder = T3Decoder(self.settings.channel, self.settings.code_count)
-        self._is_running, self._gap = True, gap
-        self._has_backlog: bool = False
-        self._is_dropping: bool = False
-        self._empty_reads: int = 0
+        self._is_running, self._gap, self._empty_reads, self._is_dropping = True, gap, 0, False
 
     @classmethod
-    def _load(cls, link: Any, path: Any = None) -> Functions:
+    def _load(cls, link: Any, path: Path | None = None) -> Functions:
         model = cls.model
         library = link or load_library(
             path or model.libraries[sys.platform == "win32"], f"PicoQuant's {model.prefix}Lib", stdcall=True

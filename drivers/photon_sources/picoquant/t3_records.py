@@ -80,7 +80,7 @@ def _decode(
             wrapped_at += max(record & _U(1023), _U(1)) << _U(10)
         elif kind >= _U(_SPECIAL):
             mask = kind - _U(_SPECIAL)
-            is_sound &= _U(0) < mask < _U(16) and pulse >= last_marker
+            is_sound &= bool(_U(0) < mask < _U(16) and pulse >= last_marker)
             last_marker, markers[marked] = pulse, pulse << _U(16) | mask
             marked += _U(1)
     pulses[0], pulses[1], pulses[2] = wrapped_at, last_photon, last_marker

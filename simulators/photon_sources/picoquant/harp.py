@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Container
 from ctypes import POINTER, c_double, c_int, c_void_p
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ class _Library:
         self._claim = emulator.world.claim(emulator.name)
         self._train = PulseTrain(emulator)
         self._rng = np.random.default_rng([getattr(emulator.world.rig.scene, "seed", 0), 5])
-        self._new_source = lambda: RecordSource(emulator, self._rng, time.perf_counter())
+        self._new_source = partial(RecordSource, emulator, self._rng)
         self._source: RecordSource | None = None
         self._records_hz = 0.0
         self._values: dict[str, tuple[int, ...]] = {}
@@ -252,7 +253,7 @@ class _Library:
             return -16 if self._source else -17
         if self._is_hydraharp and "Calibrate" not in self._values:
             return -23
-        self._source = self._new_source()
+        self._source = self._new_source(time.perf_counter())
         self._end_s: float = self._source.time_s + duration_ms / 1000
         return 0
 

@@ -74,7 +74,9 @@ class RecordSource:
         intervals_ps, sync_ps = np.empty(count), delayer.delay_ps + sight[0].sync_offset_ps
         light.draw(new_state(rng), pixels[:count], sync_ps, int(delayer.divider), intervals_ps)
 
-        times_s, masks = self._received(sweep.marker_times_s, sweep.marker_masks & enabled, holdoff_s)
+        times_s, masks = self._received(
+            sweep.marker_times_s, sweep.marker_masks & np.uint8(enabled), holdoff_s
+        )
         # An empty mask at the end brings out the wraps that no record follows.
         marked, masks = np.append(pulses_at(times_s), int(self._pulse)), np.append(masks, np.uint8(0))
         records = np.empty(count + len(masks) + int(self._pulse - self._clock[0]) // 1024 + 1, np.uint32)
