@@ -107,8 +107,8 @@ class PatternSet:
         if meta.get("patterns_version") not in (ASSET_VERSION, DITHERED_ASSET_VERSION):
             raise InputError("the pattern set has a format that is unknown here; upgrade Scotopic")
         shape, dither = (meta["height"], meta["width"]), meta.get("dither")
-        layout = (np.float32, shape) if dither else (np.uint8, (_packed_width(shape),))
-        if (asset.data.dtype, asset.data.shape[1:]) != layout or len(asset.data) != meta["count"]:
+        dtype, layout = (np.float32, shape) if dither else (np.uint8, (_packed_width(shape),))
+        if asset.data.dtype != dtype or asset.data.shape != (meta["count"], *layout):
             raise InputError("the pattern set does not fit its description; the recording is damaged")
         if dither:
             return cls(meta["name"], shape, meta["complements"], asset.data, dither=dither)

@@ -9,7 +9,7 @@ from typing import Any
 from scotopic.config.errors import DeviceError
 from scotopic.config.frames import Meta
 from scotopic.config.ni_daqmx import NiCardSettings
-from scotopic.drivers.ni_daqmx.errors import PLUG_ADVICE, daq_errors
+from scotopic.drivers.ni_daqmx.errors import PLUG_ADVICE, daq_errors, import_nidaqmx
 from scotopic.drivers.traffic import traced, traffic
 from scotopic.drivers.vendor_package import import_vendor_package
 
@@ -19,7 +19,7 @@ class Card:
 
     def __init__(self, settings: NiCardSettings, link: str | None = None) -> None:
         self.name = settings.device_name
-        self._nidaqmx = _import_nidaqmx()
+        self._nidaqmx = import_nidaqmx()
         with ExitStack() as resources:
             self._grpc_options = _grpc_options(link or settings.grpc_address, resources)
             self._system = _system(self._grpc_options)
@@ -76,14 +76,9 @@ class Card:
 
 def list_cards(link: str | None = None) -> list[str]:
     """A line for each card, for a driver's `discover`."""
-    _import_nidaqmx()
     with daq_errors("list DAQs"), ExitStack() as resources:
         system = _system(_grpc_options(link, resources))
         return [f"{device.product_type} as {device.name}" for device in system.devices]
-
-
-def _import_nidaqmx() -> Any:
-    return import_vendor_package("nidaqmx", "nidaqmx[grpc]")
 
 
 def _grpc_options(address: str | None, resources: ExitStack) -> Any:
@@ -92,7 +87,7 @@ def _grpc_options(address: str | None, resources: ExitStack) -> Any:
     import_vendor_package("grpc", "nidaqmx[grpc]")
     from scotopic.drivers.ni_daqmx.grpc_channel import open_channel
 
-    return _import_nidaqmx().GrpcSessionOptions(resources.enter_context(open_channel(address)), "")
+    return import_nidaqmx().GrpcSessionOptions(resources.enter_context(open_channel(address)), "")
 
 
 def _system(grpc_options: Any) -> Any:

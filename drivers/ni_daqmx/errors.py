@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from scotopic.config.errors import DeviceError
 from scotopic.drivers.kinds.digitiser import SamplesLostError
+from scotopic.drivers.vendor_package import import_vendor_package
 
 PLUG_ADVICE = "Check the DAQ's cable, and that NI MAX lists it under the rig's device_name."
 
@@ -24,10 +26,13 @@ _KNOWN = {
 }
 
 
+def import_nidaqmx() -> Any:
+    return import_vendor_package("nidaqmx", "nidaqmx[grpc]")
+
+
 @contextmanager
 def daq_errors(activity: str) -> Iterator[None]:
-    from nidaqmx import errors
-
+    errors = import_nidaqmx().errors
     try:
         yield
     except errors.DaqError as error:

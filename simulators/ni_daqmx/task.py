@@ -1,7 +1,6 @@
 """A task of the emulated card: its channels, and the sample clock that paces them."""
 
 import time
-from abc import ABC
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -34,7 +33,7 @@ def refuse_value() -> NoReturn:
     raise DaqmxError(-200077, "Requested value is not a supported value for this property.")
 
 
-class Channels(ABC):  # noqa: B024 - every hook has a default
+class Channels:
     """What a task measures or drives. An emulator makes these when a call adds a task's first channel."""
 
     def __init__(self, converter: str, names: list[str]) -> None:
@@ -56,10 +55,10 @@ class Channels(ABC):  # noqa: B024 - every hook has a default
     def set_attribute(self, number: int, value: Any) -> None:
         refuse_property()
 
-    def on_start(self, task: "Task") -> None:  # noqa: B027 - inputs need nothing
+    def on_start(self, task: "Task") -> None:
         """Raise to refuse the start."""
 
-    def on_stop(self, task: "Task") -> None:  # noqa: B027 - inputs need nothing
+    def on_stop(self, task: "Task") -> None:
         """`task.ticks()` is now final."""
 
 

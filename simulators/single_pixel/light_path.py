@@ -43,7 +43,7 @@ class LightPath:
             off_us = np.maximum(since_us - exposures_us[entry], 0)
             # Far smaller powers would be denormal, and slow.
             powers = np.maximum(np.array([off_us, since_us], np.float32) * (-1e-6 / time_constant_s), -40)
-            return np.subtract(*np.exp(powers))
+            return np.asarray(np.subtract(*np.exp(powers)))
 
         for run in self.dmd.runs_since(times_s[0]):
             at = self.dmd.progress(run, times_s)

@@ -1,6 +1,6 @@
 """The analog inputs and counters of an emulated card, wired as the rig says."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ _OPEN_INPUT_V = 1.4
 _COUNTED_TERMINAL = 0x18C7
 
 
-class InputChannels(Channels):
+class InputChannels(Channels, ABC):
     def __init__(self, converter: str, service: "DaqmxService", inputs: AnalogInputs) -> None:
         super().__init__(converter, [])
         self._service, self._inputs = service, inputs
