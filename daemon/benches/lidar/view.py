@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from scotopic.client import Message
-from scotopic.config.lidar.timing import range_m_per_ps
+from scotopic.config.lidar.timing import MIRRORS, range_m_per_ps
 from scotopic.daemon.console.figures import Cloud, Figure, Line, Note, Plot, Rows
 from scotopic.daemon.console.latest import Messages
 from scotopic.daemon.console.link import DaemonLink
@@ -18,12 +18,26 @@ _PILE_UP_PHOTONS_PER_PULSE = 0.05
 _SATURATED_SHARE = 0.9
 _DRAWN = ("depth_m", "intensity")
 _MAPS = (*_DRAWN, "depth_sigma_m", "confidence")
+_TAGGER_COUNTS = {
+    "lost_markers": "Lost markers",
+    "fifo_full": "FIFO full",
+    "counts_dropped": "Counts dropped",
+    "out_of_range": "Photons past the last bin",
+    "overflows": "Counter overflows, which lose nothing",
+}
 
 
 class LidarView(View):
     pipeline_kind = "lidar"
     occasional_outputs = ("pixel_histograms",)
-    known_outputs = (*_MAPS, *(f"layer_{name}" for name in _MAPS), "labels", "histogram", "pixel_histograms")
+    known_outputs = (
+        *_MAPS,
+        *(f"layer_{name}" for name in _MAPS),
+        "labels",
+        "histogram",
+        "pixel_histograms",
+        "exposure_us",
+    )
 
     def __init__(self, link: DaemonLink) -> None:
         super().__init__(link)
@@ -48,6 +62,13 @@ class LidarView(View):
         return ""
 
     def bench_rows(self, outputs: Messages, messages: Messages) -> Rows:
+        newest = outputs.get("depth_m")
+        if newest is None or MIRRORS not in self.rig.devices:
+            return self._finished_rows(outputs, messages)
+        finished = self.outputs(self.pipeline, self.link.latest.finals)
+        return [*self._finished_rows(finished, messages), _scan_row(newest, finished)]
+
+    def _finished_rows(self, outputs: Messages, messages: Messages) -> Rows:
         maps = {name: one for name, one in outputs.items() if name in _DRAWN and one.array.ndim == 2}
         # The camera's counting mode gives no depth, and a user's method need give no map at all.
         newest = maps.get("depth_m") or maps.get("intensity") or outputs.get("histogram")
@@ -116,6 +137,22 @@ class LidarView(View):
             y_label="M/s",
             headline=f"{rates_mhz[-1]:#.3g} M/s",
         )
+
+
+def _scan_row(newest: Message, finished: Messages) -> list[Figure]:
+    """The pass that is under way, where the time has gone, and what the tagger has counted."""
+    rows = len(newest.array)
+    caption = f"line {newest.header.get('rows_done', rows)} of {rows}"
+    scale_of = "depth_m" if "depth_m" in finished else None
+    figures: list[Figure] = [
+        replace(picture_of("depth_m", newest, "This pass"), key="pass", caption=caption, scale_of=scale_of)
+    ]
+    if exposure := finished.get("exposure_us"):
+        counts = exposure.header["tagger_counts"]
+        text = ". ".join(f"{name}: {counts.get(key, 0):,}" for key, name in _TAGGER_COUNTS.items())
+        figures.append(picture_of("exposure_us", exposure, "Time on each pixel"))
+        figures.append(Note(key="tagger", title="Tagger", text=text))
+    return figures
 
 
 def _summed_histogram(histogram: Message) -> Plot:

@@ -26,6 +26,17 @@ EXERCISES = {
         photons.take_dark_frames,
         needs=("delayer",),
     ),
+    "time tagger": Exercise(
+        "It counts in the dark. Cap the detector, and switch off any laser that Scotopic does not control.",
+        photons.count_dark_photons,
+        needs=("delayer",),
+    ),
+    "scanner": Exercise(
+        "THE MIRRORS WILL MOVE over the rig's region, and the tagger counts their markers. Switch off or "
+        "block any laser that Scotopic does not control.",
+        photons.scan_in_the_dark,
+        needs=("time tagger", "delayer"),
+    ),
     "digitiser": Exercise("It samples the dark detector. Cover the detector.", patterns.sample_darkness),
     "projector": Exercise(
         "It shows patterns, and the digitiser reads the marker. Uncover the detector, and light the scene.",

@@ -1,5 +1,6 @@
-"""Exercises of a pulsed laser, a delayer and a photon source."""
+"""Exercises of a pulsed laser, a delayer, a photon source, a time tagger and scan mirrors."""
 
+import math
 import time
 from typing import Any
 
@@ -7,16 +8,22 @@ import numpy as np
 
 from scotopic.config.errors import DeviceError
 from scotopic.config.frames import PhotonList
+from scotopic.config.lidar.scan import plan_pass
+from scotopic.config.lidar.timing import FRAME, LINE_START, LINE_STOP
 from scotopic.config.rig import Rig
 from scotopic.daemon.doctor.finding import Measurements
 from scotopic.drivers.kinds.delayer import Delayer
 from scotopic.drivers.kinds.laser import PulsedLaser
-from scotopic.drivers.kinds.photon_source import PhotonSource
+from scotopic.drivers.kinds.mirrors import Mirrors
+from scotopic.drivers.kinds.photon_source import PhotonSource, Timer
+from scotopic.drivers.kinds.tagger import Tagger
 
 _METER_S = 1.5
 """A source's rate meter may lag by this much."""
 _DARK_S = 1.0
 _WANTED_FRAMES = 1000
+_SCAN_S = 1.5
+_MARKERS = {"line start": LINE_START, "line stop": LINE_STOP, "frame": FRAME}
 
 
 def set_while_locked(rig: Rig, laser: PulsedLaser[Any]) -> Measurements:
@@ -50,13 +57,65 @@ def step_delay(rig: Rig, delayer: Delayer[Any]) -> Measurements:
         delayer.configure(settings)
 
 
+def _awaited_sync_hz(timer: Timer[Any]) -> float | None:
+    deadline_s = time.monotonic() + _METER_S
+    while (sync_hz := timer.sync_hz()) == 0 and time.monotonic() < deadline_s:
+        time.sleep(0.1)
+    return sync_hz
+
+
+def count_dark_photons(rig: Rig, tagger: Tagger[Any], *delayers: Delayer[Any]) -> Measurements:
+    yield "measuring the sync"
+    sync_hz = _awaited_sync_hz(tagger)
+    yield "sync while the laser is locked", f"{sync_hz:,.0f} Hz"
+    if not sync_hz:
+        yield "dark counts", "unknown, as photons are timed only against a sync"
+        return
+    yield "counting dark photons"
+    tagger.start()
+    photons, started_s = 0, time.perf_counter()
+    while (elapsed_s := time.perf_counter() - started_s) < _DARK_S:
+        tags = tagger.read()
+        photons += len(tags.photons) + tags.out_of_range
+    yield "dark counts", f"{photons / elapsed_s:,.0f} Hz"
+    if not photons:
+        raise DeviceError("no photon came", f"Even a capped detector counts: {tagger.blank_advice}.")
+
+
+def scan_in_the_dark(rig: Rig, mirrors: Mirrors[Any], *helpers: Any) -> Measurements:
+    tagger, plan = next(one for one in helpers if isinstance(one, Tagger)), plan_pass(mirrors.settings)
+    yield "pass", f"{plan.duration_s:.3g} s, reaching {plan.path.reach_deg():.3g} degrees"
+    yield "scanning"
+    has_sync, started_s = _awaited_sync_hz(tagger), time.perf_counter()
+    mirrors.load("")
+    tagger.start()
+    mirrors.run()
+    yield "rest at a change of pass", f"{(time.perf_counter() - started_s) * 1e3:.0f} ms"
+    masks, deadline_s = [], time.perf_counter() + _SCAN_S
+    while time.perf_counter() < deadline_s:
+        masks += tagger.read().markers.tolist()
+    mirrors.check()
+    mirrors.make_safe()
+    if not has_sync:
+        yield "markers", "unknown, as the locked laser gives no sync to time them"
+        return
+    counts = {name: sum(bool(mask & bit) for mask in masks) for name, bit in _MARKERS.items()}
+    found = ", ".join(f"{count} {name}" for name, count in counts.items())
+    # The scan is cut off at some point of a line, and of a pass.
+    starts, stops, frames = counts.values()
+    is_whole = 0 <= starts - stops <= 1 and frames == math.ceil(starts / len(plan.lines))
+    if not (starts and is_whole) or masks[0] & LINE_STOP:
+        raise DeviceError(
+            f"the markers do not match the scan: {found}",
+            "Check that the card's three lines reach the tagger's markers 1, 2 and 3 in that order.",
+        )
+    yield "markers", found
+
+
 def take_dark_frames(rig: Rig, source: PhotonSource[Any], *delayers: Delayer[Any]) -> Measurements:
     """A delayer is open only so that it passes the sync on."""
     yield "measuring the sync"
-    deadline_s = time.monotonic() + _METER_S
-    while (sync_hz := source.sync_hz()) == 0 and time.monotonic() < deadline_s:
-        time.sleep(0.1)
-    if sync_hz is not None:
+    if (sync_hz := _awaited_sync_hz(source)) is not None:
         duty = source.sync_duty() if sync_hz else None
         high = "" if duty is None else f", high for {duty:.0%} of the time"
         yield "sync while the laser is locked", f"{sync_hz:,.0f} Hz{high}"

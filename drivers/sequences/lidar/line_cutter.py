@@ -132,7 +132,8 @@ class LineCutter:
             index = (first_line + line) % len(self._plan.lines)
             _, first_column, stop_column = self._plan.lines[index].tolist()
             origin = first_column << _FRACTION_BITS
-            step = (stop_column - first_column << _FRACTION_BITS) // (stop - start)
+            # Rounded up, so that a pixel's first pulse is its own.
+            step = -(-(stop_column - first_column << _FRACTION_BITS) // (stop - start))
             if self._plan.backward[index]:
                 origin, step = (stop_column << _FRACTION_BITS) - 1, -step
             for photons, (low, high) in zip(self._waiting, places[:, line].tolist(), strict=True):

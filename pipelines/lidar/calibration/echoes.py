@@ -34,9 +34,9 @@ class Exposure:
 
     @property
     def quiet(self) -> Flags:
-        """Pixels that are not swamped by their own dark counts."""
-        detections = self.tally.counts.sum(axis=1)
-        quiet: Flags = detections <= _HOT_RATIO * np.median(detections)
+        """Pixels that are not swamped by their own dark counts. In a scan, those that the beam visited."""
+        detections, seen = self.tally.counts.sum(axis=1), self.tally.exposure_ns > 0
+        quiet: Flags = seen if seen.any() else detections <= _HOT_RATIO * np.median(detections)
         return quiet
 
     def histograms(self, pixels: PixelTiming, start_ps: float, stop_ps: float) -> Doubles:
@@ -46,12 +46,17 @@ class Exposure:
 
     def check_pile_up(self) -> None:
         detections, frames = np.median(self.tally.counts.sum(axis=1), keepdims=True), self.tally.frames
-        pulses_per_frame = self.timing.frame_time_us * 1e6 / self.timing.laser_period_ps
-        per_pulse = photons_per_frame(detections, frames).item() / pulses_per_frame
-        if per_pulse > _MAX_PHOTONS_PER_PULSE or detections > _MAX_FIRING_SHARE * frames:
+        if dwelt_ns := np.median(self.tally.exposure_ns):
+            per_pulse = detections.item() * self.timing.laser_period_ps / (1000 * dwelt_ns)
+            is_full, problem = False, f"the detector is saturated: it fires after {per_pulse:.0%} of pulses"
+        else:
+            pulses_per_frame = self.timing.frame_time_us * 1e6 / self.timing.laser_period_ps
+            per_pulse = photons_per_frame(detections, frames).item() / pulses_per_frame
+            is_full = detections.item() > _MAX_FIRING_SHARE * frames
+            problem = f"the camera is saturated: pixels fire in {detections.item() / frames:.0%} of frames"
+        if per_pulse > _MAX_PHOTONS_PER_PULSE or is_full:
             raise InputError(
-                f"the camera is saturated: pixels fire in {detections.item() / frames:.0%} of frames, "
-                "and pile-up would shift the echo; dim the laser or close the aperture"
+                f"{problem}, and pile-up would shift the echo; dim the laser or close the aperture"
             )
 
 

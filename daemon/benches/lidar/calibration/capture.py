@@ -7,8 +7,10 @@ from typing import Any, Final
 from scotopic.config.errors import InputError, RigError
 from scotopic.config.frames import RawBlock
 from scotopic.config.lidar import calibration as names
+from scotopic.config.lidar.kinds import MirrorSettings
+from scotopic.config.lidar.scan import plan_pass
 from scotopic.config.lidar.sequence import parts_of
-from scotopic.config.lidar.timing import CAMERA, STREAM, FrameTiming
+from scotopic.config.lidar.timing import CAMERA, MIRRORS, STREAM, FrameTiming, ScanLines
 from scotopic.config.overrides import with_changes
 from scotopic.config.rig import Rig
 from scotopic.config.rig_parser import check_rig, parse_rig
@@ -21,6 +23,7 @@ SAME_CAMERA: Final = (f"identity.{CAMERA}.serial_number", "scene.seed", "scene.s
 """A simulated camera is chosen by its scene."""
 
 _CYCLE_S = 0.25
+_COARSE_SIDE = 32
 
 
 def accepts(rig: Rig, changes: Mapping[str, Any]) -> bool:
@@ -31,9 +34,42 @@ def accepts(rig: Rig, changes: Mapping[str, Any]) -> bool:
     return True
 
 
+def is_scanned(rig: Rig) -> bool:
+    return MIRRORS in rig.devices
+
+
+def is_array(rig: Rig) -> bool:
+    return not is_scanned(rig)
+
+
+def mirrors_of(rig: Rig) -> MirrorSettings:
+    return rig.device(MIRRORS, MirrorSettings)
+
+
+def scan_coarsely(bench: Bench, **region: float) -> None:
+    """One detector needs no fine picture to be timed. The beam sweeps no faster than the rig has it."""
+    if is_scanned(bench.rig):
+        mirrors = mirrors_of(bench.rig)
+        dwell_us = max(1e6 * _CYCLE_S / _COARSE_SIDE**2, mirrors.dwell_us * mirrors.columns / _COARSE_SIDE)
+        scan = {"rows": _COARSE_SIDE, "columns": _COARSE_SIDE, "dwell_us": min(dwell_us, 1e5), **region}
+        bench.set({"sequence.revisit": ""} | {f"devices.{MIRRORS}.{key}": scan[key] for key in scan})
+
+
 def new_tally(rig: Rig) -> Tally:
-    able = parts_of(rig).source.capabilities
-    return Tally(able.shape, able.code_count)
+    parts = parts_of(rig)
+    return Tally(parts.shape, parts.source.capabilities.code_count)
+
+
+def add_block(tally: Tally, block: RawBlock) -> None:
+    if "lines" in block.meta:
+        tally.add_lines(block, ScanLines.from_meta(block.meta), block.meta["frame_time_us"])
+    else:
+        tally.add_block(block, block.meta["mode"])
+
+
+def time_photons(rig: Rig) -> dict[str, Any]:
+    """The change that makes an array do so. A tagger always does."""
+    return {} if is_scanned(rig) else {f"devices.{CAMERA}.mode": "tcspc"}
 
 
 def known_camera(bench: Bench) -> Camera:
@@ -46,7 +82,7 @@ def known_camera(bench: Bench) -> Camera:
 
 def timed_camera(bench: Bench) -> Camera:
     camera = known_camera(bench)
-    if names.SKEW_PS not in camera.calibrations:
+    if is_array(bench.rig) and names.SKEW_PS not in camera.calibrations:
         raise InputError("the pixels' skew is not known yet; run the calibration `timing` first")
     return camera
 
@@ -54,10 +90,11 @@ def timed_camera(bench: Bench) -> Camera:
 def settled_blocks(
     bench: Bench, duration_s: float, share: tuple[float, float] = (0, 1)
 ) -> Iterator[RawBlock]:
-    cycles = math.ceil(duration_s / _CYCLE_S)
-    frame_time_us = parts_of(bench.rig).frame_time_us
+    parts = parts_of(bench.rig)
+    cycles = math.ceil(duration_s / (plan_pass(parts.mirrors).duration_s if parts.mirrors else _CYCLE_S))
     # Long cycles spare the pipelines, whose results nobody needs now.
-    bench.set({"sequence.frames_per_cycle": math.ceil(duration_s / cycles * 1e6 / frame_time_us)})
+    frames_per_cycle = math.ceil(duration_s / cycles * 1e6 / parts.frame_time_us)
+    bench.set({"sequence.revisit": ""} if parts.mirrors else {"sequence.frames_per_cycle": frames_per_cycle})
     is_empty = True
     for block in bench.blocks(f"raw/{CAMERA}/{STREAM}", cycles, share):
         if not block.meta["settling"]:
@@ -70,7 +107,7 @@ def settled_blocks(
 def expose(bench: Bench, duration_s: float, share: tuple[float, float] = (0, 1)) -> Exposure:
     tally = new_tally(bench.rig)
     for block in settled_blocks(bench, duration_s, share):
-        tally.add_block(block, block.meta["mode"])
+        add_block(tally, block)
     return Exposure(tally, FrameTiming.from_meta(block.meta))
 
 
@@ -80,7 +117,7 @@ def expose_at(
     """Time photons with the delay moved from where `rig` has it."""
     parts = parts_of(rig)
     offset_ps = parts.sequence.sync_offset_ps
-    changes: dict[str, Any] = {f"devices.{CAMERA}.mode": "tcspc", "sequence.sync_offset_ps": offset_ps}
+    changes = time_photons(rig) | {"sequence.sync_offset_ps": offset_ps}
     if parts.delayer:
         changes["devices.delayer.delay_ps"] = delay_ps
     # The daemon refuses a delay that takes the gate out of the TDC's reach. Raw frames have no gate, so the

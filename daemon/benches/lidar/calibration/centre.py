@@ -11,7 +11,7 @@ from scotopic.config.lidar import calibration as names
 from scotopic.config.lidar.sequence import Parts, parts_of
 from scotopic.config.lidar.timing import FrameTiming, range_m_per_ps
 from scotopic.config.settings import Settings
-from scotopic.daemon.benches.lidar.calibration.capture import expose_at, timed_camera
+from scotopic.daemon.benches.lidar.calibration.capture import expose_at, scan_coarsely, timed_camera
 from scotopic.daemon.calibration import Bench, Findings, Procedure, curve
 from scotopic.pipelines.lidar.calibration.scene import Target, locate_target
 
@@ -30,6 +30,8 @@ class CentreParameters(Settings):
 
 
 def _measure(bench: Bench, parameters: CentreParameters) -> Findings:
+    has_reference = names.KNN_REFERENCE in bench.stored()
+    scan_coarsely(bench)
     rig, camera = bench.rig, timed_camera(bench)
     parts = parts_of(rig)
     useful_ps = [
@@ -48,7 +50,7 @@ def _measure(bench: Bench, parameters: CentreParameters) -> Findings:
         f"the target lies from {target.near_ps * m_per_ps:.2f} to {target.far_ps * m_per_ps:.2f} m",
     ]
     gate_ns = _gate_around(target, timing, parameters.nearest_m / m_per_ps)
-    if names.KNN_REFERENCE in camera.calibrations:
+    if has_reference:
         # The reference and its painted labels hold only for their own gate, so a small move is not worth it.
         own_ns = parts.sequence.gate_start_ns, parts.sequence.gate_stop_ns
         if np.allclose(gate_ns, own_ns, rtol=0, atol=_MARGIN_PS / 2000):

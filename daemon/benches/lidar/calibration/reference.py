@@ -11,13 +11,15 @@ from scotopic.config.frames import Output
 from scotopic.config.lidar import calibration as names
 from scotopic.config.lidar.pipeline import LidarPipelineSettings
 from scotopic.config.lidar.sequence import parts_of
-from scotopic.config.lidar.timing import CAMERA, FrameTiming
+from scotopic.config.lidar.timing import CAMERA, MIRRORS, FrameTiming
 from scotopic.config.rig import Rig
 from scotopic.config.settings import Settings
 from scotopic.daemon.benches.lidar.calibration.capture import (
     SAME_CAMERA,
+    add_block,
     new_tally,
     settled_blocks,
+    time_photons,
     timed_camera,
 )
 from scotopic.daemon.calibration import Bench, Findings, Procedure
@@ -36,6 +38,7 @@ _SAME_COUNTS = (
     "sequence.frames_per_cycle",
     "sequence.gate_start_ns",
     "sequence.gate_stop_ns",
+    *(f"devices.{MIRRORS}.{key}" for key in ("rows", "columns", "dwell_us")),
 )
 
 
@@ -45,15 +48,14 @@ class ReferenceParameters(Settings):
 
 
 def _knn_window(rig: Rig) -> tuple[list[str], int]:
-    """The key that sets the window, and its frames: of the first KNN pipeline, or else of the first."""
+    """The key that sets the window, and its cycles: of the first KNN pipeline, or else of the first."""
     tables = {
         name: table for name, table in rig.pipelines.items() if isinstance(table, LidarPipelineSettings)
     }
-    frames_per_cycle = parts_of(rig).sequence.frames_per_cycle
     if not tables:
-        return [], frames_per_cycle
+        return [], 1
     name = max(tables, key=lambda name: tables[name].method.startswith("knn"))
-    return [f"pipelines.{name}.window_cycles"], (tables[name].window_cycles or 1) * frames_per_cycle
+    return [f"pipelines.{name}.window_cycles"], tables[name].window_cycles or 1
 
 
 def _read_labels(path: Path) -> NDArray[Any]:
@@ -66,15 +68,16 @@ def _read_labels(path: Path) -> NDArray[Any]:
 
 def _measure(bench: Bench, parameters: ReferenceParameters) -> Findings:
     rig, camera = bench.rig, timed_camera(bench)
-    window_keys, window_frames = _knn_window(rig)
+    parts, (window_keys, window_cycles) = parts_of(rig), _knn_window(rig)
+    window_frames = window_cycles * (parts.mirrors.rows if parts.mirrors else parts.frames_per_cycle)
     bench.stage(motion_speed=0.0)
-    bench.set({f"devices.{CAMERA}.mode": "tcspc"})
-    window_s = window_frames * parts_of(rig).frame_time_us * 1e-6
+    bench.set({"sequence.revisit": "", **time_photons(rig)})
+    window_s = window_frames * parts.frame_time_us * 1e-6 * (parts.mirrors.columns if parts.mirrors else 1)
     whole, window = new_tally(rig), new_tally(rig)
     for block in settled_blocks(bench, max(parameters.duration_s, 1.2 * window_s)):
         for tally in (whole, window) if window.frames < window_frames else (whole,):
-            tally.add_block(block, "tcspc")
-    bench.set({"sequence.frames_per_cycle": parts_of(rig).sequence.frames_per_cycle})
+            add_block(tally, block)
+    bench.set({"sequence.frames_per_cycle": parts.sequence.frames_per_cycle})
 
     timing = FrameTiming.from_meta(block.meta)
     pixels, pulse = camera.pixel_timing(timing), camera.pulse(timing.bin_width_ps, None, timing.pulse_fwhm_ps)

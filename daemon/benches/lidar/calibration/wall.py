@@ -16,7 +16,11 @@ from scotopic.daemon.benches.lidar.calibration.capture import (
     SAME_CAMERA,
     accepts,
     expose_at,
+    is_array,
+    is_scanned,
     known_camera,
+    mirrors_of,
+    scan_coarsely,
     timed_camera,
 )
 from scotopic.daemon.calibration import Bench, Findings, Procedure, curve
@@ -35,6 +39,8 @@ _SETUP = (
     "refractive index says. It must fill the view."
 )
 _CLEAR_WATER_PER_M = 0.1
+_SPOT_DEG = 1.0
+_DIMMED_BRIGHTNESS = 0.01
 _DELAYS = 4
 _EDGE_SHARE = 0.12
 
@@ -43,7 +49,7 @@ class WallParameters(Settings):
     range_m: float = Field(2.0, ge=0.5, le=30)
     """Distance to the wall, from the point that should read zero."""
     field_of_view_deg: float = Field(0.0, ge=0, le=120)
-    """Angle across the array's width, which makes the wall's edges further. With 0 the wall reads flat."""
+    """Angle across an array's width, which makes the wall's edges further. With 0 the wall reads flat."""
     duration_s: float = Field(1.0, ge=0.05, le=600)
     """Length of each exposure."""
 
@@ -53,8 +59,9 @@ def _true_ps(rig: Rig, parameters: WallParameters) -> float:
 
 
 def _slant_ps(rig: Rig, parameters: WallParameters) -> Doubles:
-    shape = parts_of(rig).source.capabilities.shape
-    return slant_ps(_true_ps(rig, parameters), parameters.field_of_view_deg, shape)
+    parts = parts_of(rig)
+    field_of_view_deg = parts.mirrors.width_deg if parts.mirrors else parameters.field_of_view_deg
+    return slant_ps(_true_ps(rig, parameters), field_of_view_deg, parts.shape)
 
 
 def _delays_that_see(parts: Parts, echo_ps: float) -> list[int]:
@@ -105,8 +112,13 @@ def _measure_timing(bench: Bench, parameters: WallParameters) -> Findings:
     return Findings(lines, bench.valid_while(SAME_CAMERA, maps), pictures=maps)
 
 
-def _echo(bench: Bench, rig: Rig, parameters: WallParameters) -> tuple[Response, Output]:
-    camera = timed_camera(bench)
+def _echo(bench: Bench, parameters: WallParameters) -> tuple[Response, Output]:
+    if is_scanned(bench.rig):
+        mirrors = mirrors_of(bench.rig)
+        side_deg = min(_SPOT_DEG, mirrors.width_deg, mirrors.height_deg)
+        scan_coarsely(bench, centre_x_deg=0.0, centre_y_deg=0.0, width_deg=side_deg, height_deg=side_deg)
+        bench.stage(brightness=_DIMMED_BRIGHTNESS)
+    rig, camera = bench.rig, timed_camera(bench)
     exposure = _look_at_wall(bench, rig, parameters)
     pixels = camera.pixel_timing(exposure.timing)
     skew_ps = pixels.skew_ps + _slant_ps(rig, parameters)
@@ -118,7 +130,7 @@ def _echo(bench: Bench, rig: Rig, parameters: WallParameters) -> tuple[Response,
 
 def _measure_response(bench: Bench, parameters: WallParameters) -> Findings:
     rig = bench.rig
-    response, picture = _echo(bench, rig, parameters)
+    response, picture = _echo(bench, parameters)
     bin_width_ps = parts_of(rig).source.bin_width_ps
     stored = Output(response.samples, meta={"bin_width_ps": bin_width_ps, "fwhm_ps": response.fwhm_ps})
     assumed_ps = parts_of(rig).sequence.pulse_fwhm_ps
@@ -131,7 +143,7 @@ def _measure_response(bench: Bench, parameters: WallParameters) -> Findings:
 
 def _measure_zero(bench: Bench, parameters: WallParameters) -> Findings:
     rig = bench.rig
-    (sequence, source, _, delayer, _), (response, picture) = parts_of(rig), _echo(bench, rig, parameters)
+    (sequence, source, _, delayer, _), (response, picture) = parts_of(rig), _echo(bench, parameters)
     zero_ps = response.peak_ps - _true_ps(rig, parameters)
     stored = Output(np.array([zero_ps]), "ps", {"sync_offset_ps": sequence.sync_offset_ps})
     error_mm = 1000 * zero_ps * range_m_per_ps(sequence.refractive_index)
@@ -151,20 +163,25 @@ def _measure_zero(bench: Bench, parameters: WallParameters) -> Findings:
     return Findings(lines, calibrations, settings, pictures={"echo": picture})
 
 
-TIMING = Procedure(
-    name="timing",
-    title="Each pixel's skew and bin width",
+RESPONSE = Procedure(
+    name="response",
+    title="Instrument response",
     setup=_SETUP,
     parameters=WallParameters,
-    measure=_measure_timing,
-    stores=(names.BIN_WIDTH_PS, names.SKEW_PS),
+    measure=_measure_response,
+    stores=(names.RESPONSE,),
     needs_emission=True,
 )
-RESPONSE = replace(
-    TIMING, name="response", title="Instrument response", measure=_measure_response, stores=(names.RESPONSE,)
+TIMING = replace(
+    RESPONSE,
+    name="timing",
+    title="Each pixel's skew and bin width",
+    measure=_measure_timing,
+    stores=(names.BIN_WIDTH_PS, names.SKEW_PS),
+    suits=is_array,
 )
 ZERO_RANGE = replace(
-    TIMING,
+    RESPONSE,
     name="zero-range",
     title="Zero range",
     measure=_measure_zero,
