@@ -12,10 +12,15 @@ _MAX_TOOTH_SHARE = 3 / _PERIOD
 
 
 def without_comb(histograms: Histograms) -> tuple[Histograms, Doubles]:
-    """Listed histograms without those codes, if most of the axis shows them, and what each pixel lost."""
+    """The histograms without those codes, if most of the axis shows them, and what each pixel lost."""
     # A sample is enough, and folding a long axis keeps the comb.
-    sample = np.s_[:: 1 + len(histograms.bins) // 50_000]
-    folded = np.bincount(histograms.bins[sample] % _FOLDED_BINS, histograms.counts[sample], _FOLDED_BINS)
+    stride = 1 + len(histograms.counts) // 50_000
+    if histograms.is_full:
+        bins = np.arange(histograms.bin_count)
+        counts = histograms.counts.reshape(-1, len(bins))[::stride].sum(axis=0)
+    else:
+        bins, counts = histograms.bins[::stride], histograms.counts[::stride]
+    folded = np.bincount(bins % _FOLDED_BINS, counts, _FOLDED_BINS)
     periods = folded.reshape(-1, _PERIOD)
     periods = periods[periods.sum(axis=1) > 5 * _PERIOD]
     is_tooth = np.zeros(_PERIOD, bool)
@@ -23,6 +28,7 @@ def without_comb(histograms: Histograms) -> tuple[Histograms, Doubles]:
         is_tooth = np.median(periods / periods.sum(axis=1, keepdims=True), axis=0) > _MAX_TOOTH_SHARE
     if not is_tooth.any():
         return histograms, np.zeros(histograms.shape)
+    histograms = histograms.listed()
     # Some pixels have their teeth on other codes than the rest.
     slots = histograms.entry_pixels() * _PERIOD + histograms.bins % _PERIOD
     phases = np.bincount(slots, histograms.counts, histograms.pixel_count * _PERIOD).reshape(-1, _PERIOD)
