@@ -71,6 +71,7 @@ _AFTER_INDEX: dict[str, tuple[Any, ...]] = {
 
 class Harp(Tagger[HarpSettings]):
     model: ClassVar[Model]
+    blank_advice = "check the detector's power, and the settings `channel` and `input_level_mv`"
 
     def __init__(self, settings: HarpSettings, link: Any = None) -> None:
         super().__init__(settings, link)
@@ -119,11 +120,10 @@ class Harp(Tagger[HarpSettings]):
 
     def answers(self) -> Meta:
         # The warnings are worked out from the rates that were last read.
-        sync_hz = self.sync_hz()
+        self.sync_hz()
         counts_hz = [self._ask("GetCountRate", channel) for channel in range(self._channel_count)]
         warnings = self._ask("GetWarnings")
         return {
-            "sync rate": f"{sync_hz:,} Hz",
             "count rate": f"{counts_hz[self.settings.channel]:,} Hz",
             "warnings": "; ".join(text for bit, text in _WARNINGS.items() if warnings & bit) or "none",
         }
