@@ -132,6 +132,10 @@ class ResultMaker:
             found, photons=found.photons * (sight.blindness / exposure.windows).reshape(tally.shape)
         )
         index = settings.refractive_index or timing.refractive_index
+        if (learned := self.camera.self_timing.learned) and len(found.sigma_bins):
+            skew_bins = np.reshape(learned.skew_sigma_ps, found.sigma_bins.shape[1:]) / timing.bin_width_ps
+            width_bins = np.reshape(learned.width_sigma, skew_bins.shape) * found.position_bins
+            found = replace(found, sigma_bins=np.hypot(found.sigma_bins, np.hypot(skew_bins, width_bins)))
         outputs = _blanked(found, exposure.unseen).outputs(timing.bin_width_ps, index) | exposure.outputs()
         skew = self.camera.calibrations.get(calibration.SKEW_PS)
         if skew and "depth_m" in outputs and (field_of_view_deg := skew.meta.get("field_of_view_deg")):

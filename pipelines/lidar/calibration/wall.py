@@ -94,7 +94,7 @@ def fit_pixels(exposures: Sequence[Exposure], wall_ps: float, lateness_ps: Doubl
     if len(exposures) == 1:
         # The end of the sync period stands in for a second delay, but shows only how the widths differ.
         level_ps = central_ps[0] + np.where(timed, mean_code * timing.bin_width_ps - mean_ps, 0)
-        stretch = code_stretch(exposures[0].tally.counts, level_ps / timing.bin_width_ps, timing)
+        stretch, _ = code_stretch(exposures[0].tally.counts, level_ps / timing.bin_width_ps, timing)
         codes_per_ps = stretch / timing.bin_width_ps
     else:
         spread_ps, spread_codes = (intervals_ps - mean_ps) * seen, (codes - mean_code) * seen

@@ -17,6 +17,9 @@ class PixelTiming:
     bin_width_ps: Doubles
     skew_ps: Doubles
     zero_range_ps: float
+    skew_sigma_ps: Doubles | float = 0.0
+    width_sigma: Doubles | float = 0.0
+    """How unsure values that were learned still are. This one is a share of the bin width."""
 
 
 def aligned_cube(tally: Tally, timing: FrameTiming, pixels: PixelTiming) -> Floats:

@@ -24,6 +24,7 @@ _MAX_SKEW_SPREAD_CODES = 6.0
 _MIN_SHARE_WITH_ECHO = 0.8
 # Real arrays have bin widths within 2 % of each other.
 _BIN_WIDTH_SPREAD = 0.007
+_FWHM_SIGMAS = 2.355
 
 
 class SelfTiming:
@@ -65,7 +66,7 @@ def _estimate(tally: Tally, timing: FrameTiming) -> PixelTiming | None:
         if not first < typical < stop:
             return None
         near_zero = full_histograms(counts[:, first:stop].reshape(*tally.shape, -1))
-        position, _, confidence = strongest_peaks(near_zero, pulse, np.ones(len(counts), np.bool_))
+        position, photons, confidence = strongest_peaks(near_zero, pulse, np.ones(len(counts), np.bool_))
         seen = confidence > 0.9
         if seen.mean() < _MIN_SHARE_WITH_ECHO:
             return None
@@ -74,18 +75,22 @@ def _estimate(tally: Tally, timing: FrameTiming) -> PixelTiming | None:
     is_in_gate = timing.time_of_flight_ps(typical) < timing.gate_stop_ps
     if is_in_gate or 1.48 * np.median(np.abs(echo_codes - typical)) > fineness * _MAX_SKEW_SPREAD_CODES:
         return None
-    stretch = np.where(seen, code_stretch(counts, echo_codes, timing), 1.0)
-    bin_width_ps = timing.bin_width_ps / stretch
+    stretch, trust = code_stretch(counts, echo_codes, timing)
+    bin_width_ps = timing.bin_width_ps / np.where(seen, stretch, 1.0)
     skew_ps = timing.sign * (echo_codes * bin_width_ps - typical * timing.bin_width_ps)
-    return PixelTiming(bin_width_ps, skew_ps, 0.0)
+    echo_sigma_ps = timing.pulse_fwhm_ps / _FWHM_SIGMAS / np.sqrt(np.maximum(photons, 1))
+    skew_sigma_ps = np.where(seen, echo_sigma_ps, skew_ps[seen].std())
+    return PixelTiming(
+        bin_width_ps, skew_ps, 0.0, skew_sigma_ps, _BIN_WIDTH_SPREAD * np.sqrt(1 - trust * seen)
+    )
 
 
-def code_stretch(counts: CodeCounts, echo_codes: Doubles, timing: FrameTiming) -> Doubles:
-    """Each pixel's codes from the echo to the end of the period, over the typical pixel's."""
+def code_stretch(counts: CodeCounts, echo_codes: Doubles, timing: FrameTiming) -> tuple[Doubles, Doubles]:
+    """Each pixel's codes from the echo to the period's end, over the typical pixel's, and how trusted."""
     last, search = round(timing.sync_period_ps / timing.bin_width_ps), _fineness(timing) * _SEARCH_CODES
     span = last - float(np.median(echo_codes))
     if last + search > timing.code_count or span < 3 * search:
-        return np.ones(len(counts))
+        return np.ones(len(counts)), np.zeros(len(counts))
     # The last code in use falls short of the end by the mean gap between counts, give or take as much.
     gap = 2 * search / (counts[:, last - 3 * search : last - search].sum(axis=1) + 0.1)
     stop = last + search
@@ -94,4 +99,4 @@ def code_stretch(counts: CodeCounts, echo_codes: Doubles, timing: FrameTiming) -
     spread = _BIN_WIDTH_SPREAD * span
     trust = spread**2 / (spread**2 + gap**2 + 0.1)
     stretch: Doubles = 1 + np.clip(trust * excess, -3 * spread, 3 * spread) / span
-    return stretch
+    return stretch, trust
