@@ -13,7 +13,7 @@ from scotopic.config.frames import Meta, Result
 from scotopic.config.goal import Goal
 from scotopic.daemon.links.reports import GoalReading
 
-# Noise alone gives a few stray surface pixels.
+_LEAST_CONFIDENCE = 0.8
 _LEAST_SURFACE_PIXELS = 9
 _LEAST_SURFACE_SHARE = 0.005
 _SURFACE_GROWTH = 1.05
@@ -41,7 +41,7 @@ class GoalJudge:
             is_surface = np.isfinite(result.outputs["depth_m"].data)
             pixels = int(is_surface.sum())
             is_whole = not self._is_growing(cycles, pixels)
-            if pixels >= max(_LEAST_SURFACE_PIXELS, _LEAST_SURFACE_SHARE * is_surface.size):
+            if _is_seen(is_surface, result):
                 value = _distance_m(result.outputs[source].data[is_surface], goal.target)
         self.is_met = is_whole and goal.shortfall(value) <= 1
         reach_cycles = result.meta.get("reach_cycles")
@@ -53,6 +53,14 @@ class GoalJudge:
             self._surfaces.append((cycles, pixels))
         at_half_time = next(found for then, found in reversed(self._surfaces) if 2 * then <= cycles)
         return pixels > _SURFACE_GROWTH * at_half_time
+
+
+def _is_seen(is_surface: NDArray[np.bool_], result: Result) -> bool:
+    """Noise alone can give a few stray pixels, or many doubtful ones."""
+    if is_surface.sum() < max(_LEAST_SURFACE_PIXELS, _LEAST_SURFACE_SHARE * is_surface.size):
+        return False
+    confidence = result.outputs.get("confidence")
+    return confidence is None or bool(confidence.data[is_surface].mean() >= _LEAST_CONFIDENCE)
 
 
 def _distance_m(sigmas_m: NDArray[Any], share: float) -> float:
