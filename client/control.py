@@ -241,6 +241,39 @@ class Client:
             print(line, file=sys.stderr)
         return Path(output)
 
+    def again(self, recording: Path | str, *, arm: bool | None = None, record: bool | str = True) -> str:
+        """Take the live settings with which a recording began, and start a session of its length.
+
+        Whatever else differs from the recording is logged as a warning.
+        """
+        from scotopic.client.recording import Recording
+        from scotopic.client.rerun import plan_rerun
+
+        with Recording(recording) as recorded:
+            plan = plan_rerun(recorded, self.rig())
+        if self.status()["session"]:
+            raise RefusedError("a session is running; stop it first")
+        if plan.changes:
+            self.set(plan.changes)
+        return self.start(**plan.limits, arm=arm, record=record, notes=plan.notes)
+
+    def keep(self, name: str | None = None, *, notes: str = "") -> Path:
+        """Store the present results as a recording in the daemon's data folder, and return its path."""
+        return Path(self._order("keep", record=name, notes=notes)["path"])
+
+    def save_rig(self, path: Path | str | None = None) -> dict[str, tuple[Any, Any]]:
+        """Write the changed settings into the daemon's rig file or a copy. Gives old and new values."""
+        from scotopic.config.rig_saving import save_settings
+
+        reply = self._ask("rig")
+        if self.daemon.key or not reply["file"]:
+            raise RefusedError("settings can be saved only on the daemon's machine, and not from a replay")
+        if reply["lent"]:
+            raise RefusedError("the bench is lent out, so its settings are not its own; wait until that ends")
+        return save_settings(
+            Path(reply["file"]), reply["rig"], reply["changed"], Path(path) if path else None
+        )
+
     def _order(self, command: str, **arguments: Any) -> Json:
         return self._ask(command, _SLOW_COMMAND_S, **(self._lease | arguments))
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -54,11 +55,10 @@ class Library:
         # Dates in the index are local, so each time zone has its own.
         digest = hashlib.sha256(f"{self.folder!a}{time.tzname}".encode()).hexdigest()[:16]
         self._index_path = data_folder("library") / f"index{_INDEX_VERSION}-{digest}.json"
-        self._index: dict[str, tuple[str, Listing]] = {}
-        """By name, the state of a recording's files and what they held then."""
-        with suppress(OSError, ValueError, TypeError):  # The index can always be made again.
-            kept = json.loads(self._index_path.read_bytes())
-            self._index = {fields["name"]: (state, Listing(**fields)) for state, fields in kept}
+
+    def names(self) -> list[str]:
+        """Of all the recordings. None of them is read."""
+        return list(self._survey())
 
     def find(self, *terms: str) -> list[Listing]:
         """Those that match every term, newest first.
@@ -79,6 +79,14 @@ class Library:
         """Each recording's value of every setting, device and calibration in which they differ."""
         all_facts = [conditions(self.open(name)) for name in names]
         return {key: [facts.get(key) for facts in all_facts] for key in differing_keys(*all_facts)}
+
+    @cached_property
+    def _index(self) -> dict[str, tuple[str, Listing]]:
+        """By name, the state of a recording's files and what they held then."""
+        with suppress(OSError, ValueError, TypeError, LookupError):  # It can always be made again.
+            kept = json.loads(self._index_path.read_bytes())
+            return {fields["name"]: (state, Listing(**fields)) for state, fields in kept}
+        return {}
 
     def _refreshed(self) -> list[Listing]:
         index = {}

@@ -1,5 +1,6 @@
 """What it takes to run a rig as a recording was made."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,13 +11,14 @@ from scotopic.config.methods import own_function
 from scotopic.config.overrides import differing_keys, flattened
 from scotopic.config.rig_parser import parse_rig
 
+_log = logging.getLogger(__name__)
 _COMPARED = ("devices.", "sequence.", "scene.", "pipelines.")
 
 
 class Rerun(NamedTuple):
     changes: dict[str, Any]
-    cycles: int | None
-    duration_s: float | None
+    limits: dict[str, Any]
+    """`cycles`, `duration_s` and `until`, as `Client.start` takes them."""
     notes: str
     warnings: list[str]
     """Where the new session will differ from the recorded one."""
@@ -45,10 +47,13 @@ def plan_rerun(recording: Recording, rig: Mapping[str, Any]) -> Rerun:
         warnings.append(f"the {later} changes of settings that were made during the session are not repeated")
     end = recording.end or {}
     planned = (end.get("planned") or {}) if end.get("outcome") == "completed" else {}
-    cycles, duration_s = planned.get("cycles"), planned.get("duration_s")
-    if not (cycles or duration_s):
-        cycles = next((each.cycle or 0 for each in recording.entries_backwards() if each.ends_cycle), 0) + 1
-        cycles = end.get("cycles") or cycles
-    return Rerun(
-        changes, cycles, duration_s, f"again as {recording.path.name}", list(dict.fromkeys(warnings))
-    )
+    limits = {name: planned.get(name) for name in ("cycles", "duration_s")}
+    if planned and end.get("goal"):
+        limits["until"] = end["goal"]["text"]
+    if not any(limits.values()):
+        last = next((each.cycle or 0 for each in recording.entries_backwards() if each.ends_cycle), 0)
+        limits["cycles"] = end.get("cycles") or last + 1
+    warnings = list(dict.fromkeys(warnings))
+    for warning in warnings:
+        _log.warning("warning: %s", ascii(warning)[1:-1])
+    return Rerun(changes, limits, f"again as {recording.path.name}", warnings)

@@ -51,7 +51,7 @@ def look_up(document: Mapping[str, Any], key: str) -> Any:
 
 def flattened(document: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Every value of a document, by dotted key."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in document.items():
         values |= (
             flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}

@@ -19,9 +19,13 @@ def shipped_rig_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED_RIGS.glob("*.toml"))
 
 
+def rig_path(source: str | Path) -> Path:
+    return SHIPPED_RIGS / f"{source}.toml" if source in shipped_rig_names() else Path(source)
+
+
 def load_rig(source: str | Path, changes: Mapping[str, Any] | None = None) -> Rig:
     """Read and check the rig at a path or with a shipped name, after applying dotted-key `changes`."""
-    path = SHIPPED_RIGS / f"{source}.toml" if source in shipped_rig_names() else Path(source)
+    path = rig_path(source)
     if not path.is_file():
         raise RigError(f"{source}: no such rig file; give a path, or one of {', '.join(shipped_rig_names())}")
     try:

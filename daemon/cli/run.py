@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -37,7 +38,7 @@ def serve(
     options = DaemonOptions(
         port, listen, emulators, metrics_port=metrics_port, console=console, tethered=tethered
     )
-    _run_daemon(_launched_rig(rig, assignments), options, None)
+    _launch(rig, parse_assignments(assignments or []), None, options)
 
 
 def run(
@@ -62,11 +63,16 @@ def run(
     as_json: opt.AsJson = False,
 ) -> None:
     """Run one session in the foreground. The exit status is 0 only if it completed with nothing lost."""
-    checked = _launched_rig(rig, assignments)
     target = _recording_target(record, no_record)
     plan = SessionPlan(cycles, duration_s, arm, target, notes, until, resume.absolute() if resume else None)
     options = DaemonOptions(port, listen, emulators, metrics_port=metrics_port, console=console)
-    _conclude(_run_daemon(checked, options, plan), as_json)
+    run_session(rig, parse_assignments(assignments or []), plan, options, as_json)
+
+
+def run_session(
+    rig: str, changes: dict[str, Any], plan: SessionPlan, options: DaemonOptions, as_json: bool = False
+) -> None:
+    _conclude(_launch(rig, changes, plan, options), as_json)
 
 
 def replay(
@@ -96,10 +102,14 @@ def replay(
     _conclude(summary, as_json)
 
 
-def _launched_rig(source: str, assignments: list[str] | None) -> "Rig":
+def _launch(
+    source: str, changes: dict[str, Any], plan: SessionPlan | None, options: DaemonOptions
+) -> dict[str, Any] | None:
+    from scotopic.config.rig_file import rig_path
     from scotopic.daemon.calibration.calibrated_rig import calibrated_rig
 
-    return calibrated_rig(source, parse_assignments(assignments or []), partial(print, file=sys.stderr))
+    rig = calibrated_rig(source, changes, partial(print, file=sys.stderr))
+    return _run_daemon(rig, replace(options, rig_file=rig_path(source).absolute()), plan)
 
 
 def _parse_speed(text: str) -> float | None:

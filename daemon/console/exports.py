@@ -16,6 +16,8 @@ from scotopic.daemon.console.recordings import PastSession, recording_path
 from scotopic.daemon.storage.data_folder import data_folder
 
 _WITH_RAW = "Results and raw frames (.h5, large)"
+_CALIBRATED = "Calibrated data, as methods get it (.h5)"
+_OF_FRAMES: dict[str, list[str]] = {_WITH_RAW: [], _CALIBRATED: ["--calibrated"]}
 _FORMATS = {
     "Results as NeXus (.h5)": ".h5",
     "Results as NumPy (.npz)": ".npz",
@@ -32,7 +34,7 @@ _FORMATS = {
 def formats_for(session: PastSession) -> list[str]:
     """Only what this recording can give."""
     of_results = [choice for choice, suffix in _FORMATS.items() if suffix in session.result_suffixes]
-    return of_results + [_WITH_RAW] * session.has_frames
+    return of_results + list(_OF_FRAMES) * session.has_frames
 
 
 class Exports:
@@ -47,7 +49,7 @@ class Exports:
         if self._command and self._command.running:
             raise ScotopicError("another export is being made; try again when it is done")
         source, ticket = recording_path(name), secrets.token_hex(16)
-        suffix, arguments = (".h5", []) if choice == _WITH_RAW else (_FORMATS[choice], ["--topic=result/"])
+        suffix, arguments = _FORMATS.get(choice, ".h5"), _OF_FRAMES.get(choice, ["--topic=result/"])
         path = self._folder / ticket / source.with_suffix(suffix).name
         path.parent.mkdir(parents=True)
         command = self._command = ChildCommand("export", str(source), f"--output={path}", *arguments)

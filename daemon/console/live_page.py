@@ -71,6 +71,13 @@ class _Pictures:
             say(self._warning, self._view.warning(), "warn")
         if self._settings:
             self._settings.refresh()
+            status = self._link.status
+            self._keep.set_visibility(bool(status and status["summary"] and not status["session"]))
+
+    async def _keep_results(self) -> None:
+        with showing_refusals():
+            if path := await self._link.command(lambda client: client.keep()):
+                ui.notify(f"Kept as {path.name}, under Sessions.", type="positive")
 
     def _staleness(self, view: View) -> str:
         status, arrived_s = self._link.status, self._link.latest.arrived_s
@@ -90,6 +97,7 @@ class _Pictures:
         with box("toolbar"):
             if self._with_settings:
                 opener = button("Settings").props("icon=tune")
+                self._keep = button("Keep results", self._keep_results).props("icon=save")
             if len(view.choices()) > 1:
                 chooser = ui.toggle(
                     view.choices(), value=view.pipeline, on_change=lambda e: choose(pipeline=e.value)

@@ -6,11 +6,12 @@ from typing import Any
 
 from nicegui import run, ui
 
+from scotopic.client.library import Library
 from scotopic.client.scan_process import axis_text
 from scotopic.config.errors import InputError
 from scotopic.daemon.console.console import Console
 from scotopic.daemon.console.link import POLL_S
-from scotopic.daemon.console.recordings import recording_names, recording_path
+from scotopic.daemon.console.recordings import recording_path
 from scotopic.daemon.console.safety import lasers
 from scotopic.daemon.console.scan_run import scan_names, scan_path
 from scotopic.daemon.console.scan_table import SavedScan, scan_table
@@ -50,7 +51,7 @@ class _ScanPage:
         self._running.set_visibility(False)
 
     def _build_form(self) -> None:
-        sources = {_BENCH: "The bench"} | {name: name for name in sorted(recording_names(), reverse=True)}
+        sources = {_BENCH: "The bench"} | {name: name for name in sorted(Library().names(), reverse=True)}
         self._axes = ui.textarea("Settings to scan, one KEY=LIST on each line")
         self._axes.props("outlined rows=3 maxlength=20000 spellcheck=false")
         ui.label("A LIST is 1,2,5 or START:STOP:COUNT, as in scene.turbidity_ntu=0:40:5.").classes("hint")

@@ -9,7 +9,7 @@ from scotopic.config.errors import ScotopicError
 from scotopic.config.settings import Settings
 from scotopic.daemon.console.link import DaemonLink
 from scotopic.daemon.console.setting_field import SettingField
-from scotopic.daemon.console.widgets import box
+from scotopic.daemon.console.widgets import box, button, showing_refusals
 from scotopic.daemon.console.wording import value_text
 
 
@@ -22,6 +22,7 @@ class SettingsPanel:
             self._choice = ui.toggle(labels, value=next(iter(labels)), on_change=self._build)
             self._choice.props("unelevated no-caps dense").classes("tables")
             self._form = box("form")
+            button("Save to the rig file", self._save).props("icon=save")
 
     def toggle(self) -> None:
         self._box.set_visibility(not self._box.visible)
@@ -60,6 +61,11 @@ class SettingsPanel:
                 ui.label("Fixed by the rig file").classes("heading")
                 self._fields |= {name: SettingField(name, schemas[name], None) for name in fixed}
         self.refresh()
+
+    async def _save(self) -> None:
+        with showing_refusals():
+            saved = await self._link.command(lambda client: client.save_rig())
+            ui.notify(f"Saved {', '.join(saved)}." if saved else "The rig file has these settings already.")
 
     async def _set(self, key: str, value: Any) -> str:
         try:

@@ -15,6 +15,7 @@ from scotopic.daemon.storage.data_folder import data_folder
 from scotopic.daemon.storage.keys import KeyRing
 from scotopic.daemon.supervisor.bus import async_socket
 from scotopic.daemon.supervisor.child import Json
+from scotopic.daemon.supervisor.keeping import keep_results
 from scotopic.daemon.supervisor.lease import IsConnected
 from scotopic.daemon.supervisor.options import SessionPlan
 from scotopic.daemon.supervisor.requests import (
@@ -22,6 +23,7 @@ from scotopic.daemon.supervisor.requests import (
     Borrow,
     Disarm,
     EventsQuery,
+    Keep,
     LatestQuery,
     Order,
     Query,
@@ -126,7 +128,9 @@ async def _carry_out(request: Request, supervisor: Supervisor, is_connected: IsC
         case Query(command="status"):
             return supervisor.status()
         case Query(command="rig"):
-            return {"rig": supervisor.settings.rig.to_document()}
+            settings, file = supervisor.settings, supervisor.options.rig_file
+            origin = {"file": file and str(file), "changed": sorted(settings.changed_keys)}
+            return {"rig": settings.rig.to_document(), "lent": bool(leases.held), **origin}
         case EventsQuery(first_seq=first_seq):
             return {"events": supervisor.events.since(first_seq)}
         case Witness(name=name, seen=seen):
@@ -165,6 +169,11 @@ async def _carry_out(request: Request, supervisor: Supervisor, is_connected: IsC
                 request.cycles, request.duration_s, request.arm, target, request.notes, request.until, resumed
             )
             return {"session": await supervisor.start(plan)}
+        case Keep(record=name, notes=notes):
+            await leases.admit(request.lease)
+            return {
+                "path": str(await keep_results(supervisor, _recording_path(name) if name else None, notes))
+            }
         case Set():
             await leases.admit(request.lease)
             changes = supervisor.changes.accept(request.changes)

@@ -5,8 +5,9 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from scotopic.config.errors import ScotopicError
+from scotopic.config.errors import RigError, ScotopicError
 from scotopic.config.rig import Rig
+from scotopic.config.rig_file import load_rig
 from scotopic.daemon.links.network import Network
 from scotopic.daemon.processes.endings import Turn, on_signals, on_windows_ending
 from scotopic.daemon.processes.spawning import on_end_of_input
@@ -50,6 +51,9 @@ async def _run(
         control = ControlServer(network)
         cleanup.enter_context(control.socket)
         supervisor = Supervisor(rig, options, network)
+        if options.rig_file:
+            with suppress(RigError):  # The file may need the launch's changes to be a rig at all.
+                supervisor.settings.note_changes_from(load_rig(options.rig_file).to_document())
         cleanup.enter_context(supervisor.bus.socket)
         if options.metrics_port:
             from scotopic.daemon.monitoring.metrics import serving_metrics

@@ -26,6 +26,8 @@ class DaemonOptions:
     console: bool = False
     tethered: bool = False
     """Shut down when standard input closes, so that a daemon run by a program never outlives it."""
+    rig_file: Path | None = None
+    """Only told to clients, which may save settings into it."""
 
 
 @dataclass(frozen=True)

@@ -79,13 +79,30 @@ class Start(_Order):
     until: str | None = Field(None, max_length=200)
 
 
+class Keep(_Order):
+    command: Literal["keep"]
+    record: _FileName | None = None
+    notes: str = Field("", max_length=10_000)
+
+
 class Set(_Order):
     command: Literal["set"]
     changes: dict[str, Any] = Field(min_length=1, max_length=100)
 
 
 Request = (
-    Query | EventsQuery | AssetQuery | LatestQuery | Witness | Wait | Order | Disarm | Borrow | Start | Set
+    Query
+    | EventsQuery
+    | AssetQuery
+    | LatestQuery
+    | Witness
+    | Wait
+    | Order
+    | Disarm
+    | Borrow
+    | Start
+    | Keep
+    | Set
 )
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="command")])
 

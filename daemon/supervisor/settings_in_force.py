@@ -6,7 +6,7 @@ from typing import Any
 
 from scotopic.config.errors import RigError
 from scotopic.config.methods import names_code
-from scotopic.config.overrides import full_key, with_changes
+from scotopic.config.overrides import differing_keys, flattened, full_key, with_changes
 from scotopic.config.rig import Rig
 from scotopic.config.rig_parser import check_rig, parse_rig
 from scotopic.daemon.supervisor.child import Json
@@ -20,6 +20,8 @@ class SettingsInForce:
         """By device, what it reported after the last change."""
         self.waiting: list[Json] = []
         """Changes that were accepted and are not in force yet, oldest first."""
+        self.changed_keys: set[str] = set()
+        """Those that have had another value than the rig file gave them."""
 
     @property
     def pending(self) -> Json:
@@ -39,8 +41,12 @@ class SettingsInForce:
         return changes
 
     def adopt(self, sections: Json, revision: int, readback: Json) -> None:
-        self.rig = self._parse(self.rig.to_document() | sections)
+        before, self.rig = self.rig.to_document(), self._parse(self.rig.to_document() | sections)
+        self.note_changes_from(before)
         self.revision, self.readback = revision, readback
+
+    def note_changes_from(self, document: Mapping[str, Any]) -> None:
+        self.changed_keys.update(differing_keys(flattened(document), flattened(self.rig.to_document())))
 
     def _parse(self, document: Json) -> Rig:
         """A replay has no scene, and a default one would make its calibrations misfit."""

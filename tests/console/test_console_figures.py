@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from scotopic.client import Message
+from scotopic.client.library import Library
 from scotopic.config.errors import InputError
 from scotopic.daemon.console.figures import Line, Picture, Plot
 from scotopic.daemon.console.outcome import outcome
 from scotopic.daemon.console.painter import Painter
-from scotopic.daemon.console.recordings import describe, recording_names, recording_path
+from scotopic.daemon.console.recordings import past_session, recording_path
 from scotopic.daemon.console.safety import alarm, safety_facts
 from scotopic.daemon.console.view import generic_rows
 from scotopic.daemon.console.widgets import Fact
@@ -157,11 +158,16 @@ def test_a_page_can_name_only_plain_recordings_in_the_data_folder(tmp_path, monk
             (folder / name).symlink_to(outside)
     except OSError:
         pytest.skip("this user may not make links")
-    assert sorted(recording_names()) == ["a.mcap", "b.mcap"]
+    listings = {listing.name: listing for listing in Library().find()}
+    assert sorted(listings) == ["a.mcap", "b.mcap"]
     assert recording_path("a.mcap") == folder / "a.mcap"
     for name in ("../outside.mcap", str(outside), "link.mcap", "b.mcap", "notes.txt", ""):
         with pytest.raises(InputError):
             recording_path(name)
-    damaged = describe("a.mcap")
-    assert (damaged.outcome, damaged.size_bytes, damaged.has_frames) == (("unreadable", "bad"), 30, False)
-    assert damaged.problem
+    damaged = past_session(listings["a.mcap"])
+    assert (damaged.outcome, damaged.listing.size_bytes, damaged.has_frames) == (
+        ("unreadable", "bad"),
+        30,
+        False,
+    )
+    assert damaged.listing.problem

@@ -324,6 +324,25 @@ class TestConsoleByItself:
             assert len(archive.namelist()) > 1
         expect(page.get_by_text("is not whole")).to_contain_text("cut short")
         click(page, "Close")
+        self.search_and_compare(page)
+
+    def search_and_compare(self, page):
+        cards = page.locator(".card.session")
+        expect(cards.locator(".thumbnail img")).to_have_count(2)
+        cards.filter(has_text="cut.mcap").get_by_role("button", name="Details").click()
+        expect(page.locator(".sheet")).to_contain_text("devices.delayer.delay_ps")
+        assert_laser_off_is_on_top(page)
+        page.locator(".sheet textarea").fill("a Torn copy")
+        click(page, "Save notes")
+        expect(cards.filter(has_text="cut.mcap").locator(".notes")).to_have_text("a Torn copy")
+        for terms, count in {"torn rig=sim-lidar": 1, "delay_ps=0:5": 0, "date=yesterday:today": 2}.items():
+            page.get_by_label("Search").fill(terms)
+            expect(cards).to_have_count(count)
+        for choice in cards.get_by_role("checkbox").all():
+            choice.click()
+        click(page, "Compare")
+        expect(page.locator(".sheet")).to_contain_text("the same settings")
+        click(page, "Close")
 
     def painted_knn_reference(self, page, client):
         store = CalibrationStore("sim-lidar", simulated=True)
