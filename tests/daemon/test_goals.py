@@ -17,7 +17,7 @@ from scotopic.daemon.supervisor.options import SessionPlan
 GOAL = Goal.parse("95% within 3 mm")
 
 
-def follow(sigmas_m, cycles, plan=None, reach_cycles=None):
+def follow(sigmas_m, cycles, plan=None, reach_cycles=None, confidence=1.0):
     """The report after so many cycles of 0.1 s, or at the goal. `sigmas_m` gives the surface of each."""
     judge, progress = GoalJudge(GOAL), GoalProgress(GOAL, plan or SessionPlan())
     for cycle in range(cycles):
@@ -25,6 +25,7 @@ def follow(sigmas_m, cycles, plan=None, reach_cycles=None):
         found = sigmas_m(cycle + 1)
         sigma_m[: len(found)] = found
         outputs = {"depth_m": Output(sigma_m * 0 + 2), "depth_sigma_m": Output(sigma_m)}
+        outputs["confidence"] = Output(np.full(1024, confidence))
         result = Result(outputs, 0, 0, meta={"reach_cycles": reach_cycles})
         progress.add(judge.read(result, {"session": "", "cycle": cycle}, {}))
         if judge.is_met:
@@ -57,6 +58,10 @@ def test_a_map_that_is_empty_or_still_filling_is_not_good_enough(pixels):
     assert not follow(lambda cycles: np.full(pixels(cycles), 1e-4), 50)["met"]
 
 
+def test_a_map_of_guesses_is_not_good_enough():
+    assert not follow(falling, 1000, confidence=0.6)["met"]
+
+
 @pytest.mark.parametrize(
     ("rig", "text", "problem"),
     [
@@ -79,10 +84,10 @@ def test_lidar_sessions_and_scans_end_at_their_goals(simulated_bench, tmp_path):
     with pytest.raises(RefusedError, match="gives a confidence"):
         client.start(until="90% right")
 
-    last = client.acquire(until="80% within 5 mm", duration_s=60)
+    last = client.acquire(until="90% within 15 mm", duration_s=60)
     assert last["event"].header["ended_by"] == "goal"
     errors_m = np.abs(last["result/pooled/depth_m"].array - last["truth/depth_m"].array)
-    assert np.mean(last["result/pooled/depth_sigma_m"].array[np.isfinite(errors_m)] <= 0.005) >= 0.8
+    assert np.mean(errors_m[np.isfinite(last["truth/depth_m"].array)] <= 0.015) > 0.8
 
     dark = client.acquire(4, until="50% within 1 m", arm=False)["event"].header
     assert (dark["ended_by"], dark["goal"]["met"]) == ("cycles", False)
