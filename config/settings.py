@@ -86,6 +86,10 @@ class PipelineSettings(Settings):
         """What a session can end on: `photons`, `within`, `right` and `adaptive`. See docs/experiments.md."""
         return set()
 
+    def goal_settings(self, rig: Rig) -> dict[str, object]:
+        """Live settings of this table that hold while it judges a goal, so that results keep improving."""
+        return {}
+
     def check_rig(self, rig: Rig) -> None:
         if self.bench not in (None, rig.bench):
             problem = f'"{self.pipeline}" needs bench = "{self.bench}"'
