@@ -236,8 +236,11 @@ class Supervisor:
 
     async def _run(self, session: Session) -> None:
         document = self.settings.rig.to_document()
-        unsteered = {key: look_up(document, key) for key in self._steered_keys(session)}
+        for_goal = self._goal_settings(session)
+        unsteered = {key: look_up(document, key) for key in (*for_goal, *self._steered_keys(session))}
         try:
+            if for_goal:
+                await self.changes.apply(for_goal)
             with self._wakefulness.kept():
                 self.summary = await session.run()
             if unsteered:
@@ -247,7 +250,16 @@ class Supervisor:
         finally:
             self.session = None
             self._booted.set()
-            self.changes.push_to_workers()
+            # The settings from before would make the result again, from less than met the goal.
+            if not for_goal:
+                self.changes.push_to_workers()
+
+    def _goal_settings(self, session: Session) -> Json:
+        rig, goal = self.settings.rig, session.goal
+        if not goal:
+            return {}
+        own = rig.pipelines[goal.pipeline].goal_settings(rig)
+        return {f"pipelines.{goal.pipeline}.{key}": value for key, value in own.items()}
 
     def _steered_keys(self, session: Session) -> tuple[str, ...]:
         goal = session.goal
