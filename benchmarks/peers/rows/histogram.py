@@ -96,7 +96,7 @@ def compare(occupancy: float) -> Row:
         packed.seconds,
         peers[0].name,
         peers[0].seconds,
-        target=3,
+        target=2,
         job=Job(read_bytes=blocks.nbytes),
         frames=frames,
         note=f"ours without packing {rate(frames, direct.seconds)}; {others}.",
