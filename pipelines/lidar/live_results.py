@@ -36,13 +36,14 @@ class ResultMaker:
         self.method = load_method("lidar", settings.method)
         self._references = References(settings, parts.sequence)
         self._planned = parts.source.bin_width_ps, parts.sequence.pulse_fwhm_ps
+        self._quick_method = load_method("lidar", QUICK_METHOD)
         self._has_previews = parts.mirrors is not None
 
     def warm_up(self) -> None:
         warm_up_alignment()
         methods.warm_up(self.method)
         if self._has_previews:
-            methods.warm_up(QUICK_METHOD)
+            methods.warm_up(self._quick_method)
         self._train_ahead()
 
     def reset(self, like: Tally) -> None:
@@ -97,7 +98,7 @@ class ResultMaker:
         cube = aligned_cube(band, timing, PixelTiming(timing.bin_width_ps * ones, 0 * ones, zero_range_ps))
         unseen = (band.exposure_ns == 0).astype(np.float64)
         found = methods.reconstruct(
-            self._gated(cube, timing), self._pulse(timing), QUICK_METHOD, hot_counts=unseen
+            self._gated(cube, timing), self._pulse(timing), self._quick_method, hot_counts=unseen
         )
         index = self.settings.refractive_index or timing.refractive_index
         return _blanked(found, unseen > 0).outputs(timing.bin_width_ps, index)

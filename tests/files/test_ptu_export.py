@@ -6,8 +6,9 @@ import pytest
 
 from scotopic.client.recording import Recording
 from scotopic.client.stream import block_message
-from scotopic.client.wire import Message, encode
+from scotopic.client.wire import Message, WireError, decode, encode
 from scotopic.config.errors import InputError
+from scotopic.config.frames import PhotonLines
 from scotopic.daemon.exports.from_recording import Selection, export_recording
 from scotopic.daemon.recording import RecordingWriter
 from scotopic.pipelines.lidar.inputs import read_capture
@@ -70,3 +71,10 @@ def test_a_session_with_no_timed_photons_is_refused(tmp_path):
     with pytest.raises(InputError, match="needs a LiDAR's raw timed photons"):
         exported(tmp_path, [])
     assert not list(tmp_path.glob("*.ptu"))
+
+
+@pytest.mark.parametrize("event", [3 << 16, 5], ids=["column", "code"])
+def test_a_photon_outside_its_line_is_refused_on_reading(event):
+    lines = PhotonLines((3, 5), np.array([1], np.uint32), np.array([event], np.uint32))
+    with pytest.raises(WireError, match="does not fit"):
+        decode(encode(Message("raw/spad/frames", {}, lines)))

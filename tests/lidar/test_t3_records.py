@@ -90,3 +90,11 @@ def test_random_streams_decode_as_in_plain_python(checks_bounds, monkeypatch):
         assert found == plainly_decoded(records, channel, code_count)
         outcomes.add(found is None)
     assert outcomes == {True, False}
+
+
+def test_a_real_hydraharps_records_are_sound(measured_data):
+    records = np.fromfile(measured_data / "lidar/vendor-files/v20.ht3", "<u4", offset=800)
+    for channel in range(4):
+        expected = plainly_decoded(records, channel, 32_769)
+        assert len(expected[0]) > 1000
+        assert decoded(records, channel) == expected
