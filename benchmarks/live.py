@@ -18,6 +18,15 @@ FULL_SIZE = [
     "--set=scene.width_px=4128",
     '--set=pipelines={"peii": {"pipeline": "integral", "method": "ppci", "depths_mm": [450, 530, 610]}}',
 ]
+BRIGHT_WALL = [
+    f"--set={change}"
+    for change in (
+        *("laser.rate_hz=80000000", "sequence.gate_start_ns=2.0", "sequence.gate_stop_ns=12.0"),
+        *("scene.target=wall", "scene.wall_range_m=1.0", "scene.attenuation_per_m=0.1"),
+        *("scene.brightness=0.125", "spad.dead_time_ns=1.0", "spad.code_count=160", "spad.sync_divider=2"),
+    )
+]
+"""Over 20 million T3 records a second."""
 SUBSCRIBER = """
 import sys, zmq
 socket = zmq.Context().socket(zmq.SUB)
@@ -95,6 +104,11 @@ def main():
         ),
         "recorded": lambda: recorded(full_rate),
         "lidar": lambda: run("sim-lidar", "run", "sim-lidar", "--frames=100"),
+        "large": lambda: run("sim-lidar-large", "run", "sim-lidar-large", full_rate[-1]),
+        "scanned": lambda: run("sim-lidar-scanned", "run", "sim-lidar-scanned", full_rate[-1]),
+        "bright-scan": lambda: run(
+            "a bright wall, scanned", "run", "sim-lidar-scanned", full_rate[-1], *BRIGHT_WALL
+        ),
         "single-pixel": lambda: [
             run(rig, "run", rig, "--frames=20") for rig in ("sim-single-pixel", "sim-single-pixel-random")
         ],
