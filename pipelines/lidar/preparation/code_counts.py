@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from scotopic.config.frames import PhotonList
 from scotopic.pipelines.lidar.kernel import kernel
+from scotopic.pipelines.lidar.preparation.prefetch import prefetch
 
 CodeCounts = NDArray[np.uint32]
 """(pixel, code). The column after the last code takes values that are no code, and column 0 stays empty."""
@@ -20,7 +18,7 @@ _PADDING = 16
 _STRIP = 16
 # Read a strip at a time, frames would come slowly from memory. So a band of strips is first copied out.
 _BAND = 8 * _STRIP
-# A large table lies in memory and not in a cache. Asking for a count so many events early hides the wait.
+# Asking for a count so many events early hides the wait for memory.
 _LOOK_AHEAD = 192
 
 
@@ -46,27 +44,12 @@ def _read_only(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
     return view
 
 
-def _type_prefetch(context: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        prototype = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], prototype)
-        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), word(1), word(3), word(1)])
-
-    return types.void(types.uint64), emit
-
-
-_prefetch: Any = intrinsic(_type_prefetch)
-"""Starts to fetch an address for writing. Any address is harmless."""
-
-
 @kernel
 def _count_events(events: NDArray[np.uint32], counts: CodeCounts) -> None:
     stray, coming = np.uint32(counts.shape[1] - _PADDING), events[_LOOK_AHEAD:]
     for index in range(len(events)):
         if index < len(coming):
-            cell = (coming[index] >> 16) * counts.shape[1] + (coming[index] & 0xFFFF)
-            _prefetch(counts.ctypes.data + np.uint64(4 * cell))
+            prefetch(counts, (coming[index] >> 16) * counts.shape[1] + (coming[index] & 0xFFFF))
         event = events[index]
         counts[event >> np.uint32(16), min(event & np.uint32(0xFFFF), stray)] += np.uint32(1)
 
