@@ -18,12 +18,13 @@ class LidarPipelineSettings(PipelineSettings):
     """A `[pipelines.NAME]` table with `pipeline = "lidar"`."""
 
     bench = "lidar"
+    steered_keys = ("sequence.revisit",)
 
     method: Annotated[str, MethodOf("lidar"), LIVE] = DEFAULT_METHOD
     """How histograms become depths. In a rig file or at launch it may also be your own `FILE.py:FUNCTION`."""
-    window_cycles: Annotated[int | None, LIVE] = Field(None, ge=1, le=120)
+    window_cycles: Annotated[int | None, LIVE] = Field(None, ge=0, le=120)
     """How many of the latest cycles each result is made from. Default: 1, but `pooled-likelihood` gives each
-    pixel up to 128, for as long as the scene stands still there."""
+    pixel of an array up to 128, for as long as the scene stands still there. 0 keeps the whole session."""
     gate_bins: Annotated[tuple[int, int] | None, LIVE] = None
     """First bin and one past the last to search, on the axis of `histogram`. Default: the sequence's gate."""
     refractive_index: Annotated[float | None, LIVE] = Field(None, ge=1, le=4)
@@ -53,7 +54,11 @@ class LidarPipelineSettings(PipelineSettings):
 
     def goal_kinds(self, rig: Rig) -> set[str]:
         may_give_sigma = self.method == DEFAULT_METHOD or own_function(self.method)
-        return {"photons", "within"} if may_give_sigma else {"photons"}
+        unsure = {"within", "adaptive"} if parts_of(rig).mirrors else {"within"}
+        return {"photons", *unsure} if may_give_sigma else {"photons"}
+
+    def goal_settings(self, rig: Rig) -> dict[str, object]:
+        return {"window_cycles": 0} if parts_of(rig).mirrors and self.window_cycles is None else {}
 
     def check_rig(self, rig: Rig) -> None:
         super().check_rig(rig)

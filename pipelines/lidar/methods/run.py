@@ -28,6 +28,7 @@ def reconstruct(
     surfaces: int = 1,
     hot_counts: Doubles | None = None,
     armed_pulses: Doubles | None = None,
+    exposures: Doubles | None = None,
     classifier: knn.Classifier | None = None,
     neighbours: int | None = None,
     progress: Callable[[float], None] = lambda share: None,
@@ -36,19 +37,24 @@ def reconstruct(
 
     `hot_counts` is above zero on hot pixels, row by row, and by default comes from the data. The KNN methods
     use `classifier`, or else train on the data itself and let `neighbours` vote. Given the laser pulses that
-    each pixel was armed for, `pooled-likelihood` corrects pile-up.
+    each pixel was armed for, `pooled-likelihood` corrects pile-up. `exposures` says how many times as long as
+    a typical one each pixel was watched.
     """
     method = load_method("lidar", method)
     histograms, pulse = at_working_resolution(histograms, pulse)
     shape = histograms.shape
     hot = cache(lambda: hot_pixel_counts(histograms) if hot_counts is None else hot_counts)
-    labels = cache(lambda: knn.classify(histograms, pulse, hot() == 0, classifier, neighbours).reshape(shape))
+    watched = np.ones(histograms.pixel_count) if exposures is None else exposures
+    labels = cache(
+        lambda: knn.classify(histograms, pulse, hot() == 0, classifier, neighbours, watched).reshape(shape)
+    )
     returned = method(
         {"counts": lambda: count_cube(histograms), "pulse": lambda: centred_taps(pulse)},
         {
             "usable": lambda: hot().reshape(shape) == 0,
             "hot_counts": lambda: hot().reshape(shape).copy(),
             "armed_pulses": lambda: None if armed_pulses is None else armed_pulses.reshape(shape).copy(),
+            "exposures": lambda: watched.reshape(shape).copy(),
             "labels": labels,
             "surfaces": lambda: surfaces,
             "progress": lambda: progress,

@@ -93,9 +93,11 @@ def classify(
     usable: Flags,
     classifier: Classifier | None = None,
     neighbours: int | None = None,
+    exposures: Doubles | float = 1.0,
 ) -> NDArray[np.uint8]:
     """Each pixel's class, row by row. Without a classifier, 0 is background and the rest run near to far."""
     features = histogram_features(histograms, pulse)
+    features[:, [0, 2, 3]] /= np.reshape(exposures, (-1, 1))
     if classifier is None:
         samples = _own_samples(histograms, pulse, usable, features)
         classifier = Classifier(*samples, neighbours or DEFAULT_NEIGHBOURS)
