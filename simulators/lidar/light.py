@@ -66,9 +66,12 @@ def light_of(
     window_echo: float,
 ) -> Light:
     beam = water.beam_profile(view.labels.shape[1:])
-    shapes, gathered = _shapes(settings.attenuation_per_m, rate_hz)
+    blind_m = settings.blind_range_m
+    shapes, gathered = _shapes(settings.attenuation_per_m, blind_m, rate_hz)
     in_front = np.interp(view.range_m, _RANGES_M, gathered)
-    laser_light = np.concatenate([echoes.strength, in_front * beam / RAYS, window_echo * beam[None]])
+    seen = echoes.strength * (echoes.range_m >= blind_m)
+    scattered = in_front * (beam * settings.backscatter / RAYS)
+    laser_light = np.concatenate([seen, scattered, window_echo * (not blind_m) * beam[None]])
     steady_hz = sensor.dark_rate_hz + sensor.efficiency * settings.ambient_hz * (settings.target != "capped")
     cumulative_hz = np.concatenate(
         [laser_light * (sensor.efficiency * per_pulse * rate_hz), steady_hz[None] + 1e-9]
@@ -87,12 +90,11 @@ def light_of(
 
 
 @lru_cache(maxsize=2)
-def _shapes(attenuation_per_m: float, rate_hz: float) -> tuple[Singles, Floats]:
+def _shapes(attenuation_per_m: float, blind_m: float, rate_hz: float) -> tuple[Singles, Floats]:
     """Each source's delays, and the backscatter gathered up to each of `_RANGES_M`."""
     middles_m = (_RANGES_M[1:] + _RANGES_M[:-1]) / 2
-    gathered = np.append(
-        0, np.cumsum(water.backscatter_per_m(middles_m, attenuation_per_m) * np.diff(_RANGES_M))
-    )
+    seen_per_m = water.backscatter_per_m(middles_m, attenuation_per_m) * (middles_m >= blind_m)
+    gathered = np.append(0, np.cumsum(seen_per_m * np.diff(_RANGES_M)))
     to_come = np.linspace(0, 1, _SHAPE_POINTS) ** 2
     shapes = np.zeros((4, _SHAPE_POINTS), np.float32)
     shapes[_HALO] = -water.HALO_LAG_PS * np.log(np.maximum(to_come, 1e-7))

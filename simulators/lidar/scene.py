@@ -18,7 +18,7 @@ from scotopic.simulators.world import World
 _POSES_PER_S = 30
 _PIXELS_AT_FULL_RATE = 48 * 64
 """A larger picture moves in fewer steps, since each takes longer to work out."""
-_NEAR_M, _FAR_M = 1.5, 2.3
+_HALF_DEPTH_M = 0.4
 _HALF_FIELD_DEG = 3.0
 """The objects lie within this angle of where a scan's mirrors rest."""
 
@@ -27,8 +27,9 @@ _HALF_FIELD_DEG = 3.0
 def tank_at(
     settings: LidarSceneSettings, shape: tuple[int, int], pose: int, field: Field = WHOLE_FIELD
 ) -> tuple[View, water.Echoes]:
-    far_m = settings.wall_range_m if settings.target == "wall" else _FAR_M
-    view = look(settings.target, shape, settings.seed, pose / _POSES_PER_S, _NEAR_M, far_m, field)
+    near_m, far_m = settings.objects_range_m - _HALF_DEPTH_M, settings.objects_range_m + _HALF_DEPTH_M
+    far_m = settings.wall_range_m if settings.target == "wall" else far_m
+    view = look(settings.target, shape, settings.seed, pose / _POSES_PER_S, near_m, far_m, field)
     return view, water.echoes_of(view, settings.attenuation_per_m)
 
 
