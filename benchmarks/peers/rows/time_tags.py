@@ -46,7 +46,7 @@ def write_scan(path: Path, passes: int, photons: int) -> int:
     ]
     records = np.concatenate(words)[np.argsort(np.concatenate([wraps, marked, pulses]), kind="stable")]
     generic = ptufile.PtuRecordType.GenericT3
-    times_s = 1 / SYNC_HZ, 1 / SYNC_HZ / BINS, MIRRORS.dwell_us * 1e-6
+    times_s = 1 / SYNC_HZ, 1 / SYNC_HZ / BINS, PLAN.dwell_ticks * PULSES_PER_TICK / SYNC_HZ
     ptufile.PtuWriter(path, (ROWS, COLUMNS, BINS), *times_s, record_type=generic).close()
     header = bytearray(path.read_bytes())
     struct.pack_into("<q", header, header.find(b"TTResult_NumberOfRecords") + 40, len(records))
