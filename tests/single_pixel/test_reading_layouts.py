@@ -101,6 +101,24 @@ def test_a_grating_is_not_taken_for_another_order(period):
     assert ncc(image_from(readings, "--patterns hadamard"), scene) > 0.99
 
 
+@pytest.mark.parametrize(
+    ("scene", "order", "count", "given"),
+    [
+        (target_image("G", 32), "hadamard-zigzag", 150, "hadamard-radial"),
+        (target_image("coffee", 32), "hadamard-zigzag", 300, "hadamard-radial"),
+        (np.random.default_rng(5).random((32, 32)) < 0.02, "hadamard-zigzag", 1024, "hadamard-radial"),
+        (np.random.default_rng(5).random((32, 32)) < 0.4, "hadamard-zigzag", 1024, "hadamard"),
+    ],
+    ids=["letter", "photograph", "points", "code"],
+)
+def test_an_order_is_found_that_the_spectrum_does_not_tell(scene, order, count, given):
+    readings = (PatternSet.named(order, 32, count).masks() * scene).sum(axis=(1, 2))
+    readings = readings + np.random.default_rng(6).normal(0, 0.2, count)
+    image_from(readings, f"--patterns {order} --size 32 --method tv")
+    with pytest.raises(InputError, match=f"give --patterns {order},"):
+        image_from(readings, f"--patterns {given} --size 32 --method tv")
+
+
 def test_each_channel_gets_its_image():
     scenes = np.array([SCENE, SCENE.T, 0.5 * SCENE])
     readings = np.tensordot(MASKS, scenes, ((1, 2), (1, 2)))

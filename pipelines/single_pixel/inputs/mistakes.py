@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
-import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.single_pixel.hadamard import HadamardName, ordered_rows
 from scotopic.config.single_pixel.pipeline import distinct_hadamard_rows
 from scotopic.pipelines.single_pixel.inputs.measurement import FileOptions, Measurement, filled
-from scotopic.pipelines.single_pixel.preparation.evidence import weigh
+from scotopic.pipelines.single_pixel.inputs.orders import Order
+from scotopic.pipelines.single_pixel.preparation.evidence import DECISIVE_NATS, weigh
 from scotopic.pipelines.single_pixel.preparation.sensing import Sensing
-from scotopic.pipelines.single_pixel.preparation.sweep import Sweep, analyse_sweep
+from scotopic.pipelines.single_pixel.preparation.sweep import Sweep, analyse_sweep, centred_readings
 from scotopic.pipelines.single_pixel.preparation.walsh import WalshSensing
 
 _LAGS = (0, 1, -1, 2, -2)
+_FEWEST_TO_ORDER = 16
+_ORDER = "they are in another order"
 
 
 def find_mistake(whole: Measurement, kept: Measurement, sensing: Sensing, options: FileOptions) -> str:
@@ -34,15 +36,15 @@ def find_mistake(whole: Measurement, kept: Measurement, sensing: Sensing, option
         return "both halves of each pair show a picture; choose one with --variable, or give --pairs none"
     sweep = analysed(sensing, measurement.channels)
     given, better = weigh(sweep), []
-    if not given.problem and _shows_stripes(measurement, sweep):
-        return ""
+    if not given.problem and options.patterns in get_args(HadamardName):
+        better += _other_orders(measurement, str(options.patterns))
     # The all-on pattern of a Hadamard set pins down the sign and the lag of a sound picture.
-    is_pinned = not given.problem and rows is not None and 0 in rows
-    for cause, way in _rivals(measurement, sensing, options, only_orders=is_pinned):
-        rival = weigh(other := analysed(*way))
-        # A sound picture gives way only to one that is likelier by its strongest readings too.
-        if (given.problem or other.smooth_nats > sweep.smooth_nats) and rival.beats(given):
-            better.append((rival.nats, cause))
+    if given.problem or rows is None or 0 not in rows:
+        for cause, way in _rivals(measurement, sensing, options):
+            rival = weigh(other := analysed(*way))
+            # A sound picture gives way only to one that is likelier by its strongest readings too.
+            if (given.problem or other.smooth_nats > sweep.smooth_nats) and rival.beats(given):
+                better.append((rival.nats, cause))
     if better:
         return f"the readings do not fit these patterns as given, but they do if {max(better)[1]}"
     if given.problem:
@@ -53,17 +55,22 @@ def find_mistake(whole: Measurement, kept: Measurement, sensing: Sensing, option
     return ""
 
 
-def _shows_stripes(measurement: Measurement, sweep: Sweep) -> bool:
-    """Some other order makes a plainer picture of any grating or bar code, but no mistake makes one."""
-    if (rows := measurement.patterns.hadamard_rows) is None:
-        return False
-    energies = np.square(sweep.readings - np.median(sweep.readings)) * (rows > 0)
-    parts = np.divmod(rows, measurement.patterns.shape[1])
-    return any(energies[part == 0].sum() > 0.9 * energies.sum() for part in parts)
+def _other_orders(measurement: Measurement, given_name: str) -> list[tuple[float, str]]:
+    """Those that are decisively likelier than the given one, with their evidence and what to say."""
+    shape, readings = measurement.patterns.shape, centred_readings(filled(measurement.channels.sum(axis=0)))
+    if measurement.read is None or len(readings) < _FEWEST_TO_ORDER:
+        return []
+    orders = {
+        name: Order(ordered_rows(name, shape[0])[measurement.places], shape, readings)
+        for name in get_args(HadamardName)
+    }
+    given = orders.pop(given_name)
+    leads = ((order.lead_nats(given), name) for name, order in orders.items())
+    return [(nats, f"{_ORDER}; give --patterns {name}") for nats, name in leads if nats > DECISIVE_NATS]
 
 
 def _rivals(
-    measurement: Measurement, sensing: Sensing, options: FileOptions, *, only_orders: bool
+    measurement: Measurement, sensing: Sensing, options: FileOptions
 ) -> Iterator[tuple[str, tuple[Sensing, NDArray[Any]]]]:
     """Other ways to read the file, each with the words and the options that say so."""
     read, places = measurement.read, measurement.places
@@ -74,13 +81,13 @@ def _rivals(
         shape = measurement.patterns.shape
         for name in get_args(HadamardName):
             orders.setdefault(name, WalshSensing(ordered_rows(name, shape[0])[places], shape))
-    lags = dict.fromkeys((options.lag, *(() if only_orders else _LAGS)))
+    lags = dict.fromkeys((options.lag, *_LAGS))
     for order, each in orders.items():
         for lag in lags if order == options.patterns else (options.lag,):
-            for negate in (options.negate,) if only_orders else (options.negate, not options.negate):
+            for negate in (options.negate, not options.negate):
                 changes = []
                 if order != options.patterns:
-                    changes.append(("they are in another order", f"--patterns {order}"))
+                    changes.append((_ORDER, f"--patterns {order}"))
                 if lag != options.lag:
                     timing = f"{abs(lag)} {'late' if lag > 0 else 'early'}" if lag else "on time"
                     changes.append((f"each is {timing}", f"--lag {lag}"))

@@ -15,7 +15,7 @@ NOISE = "they follow the patterns no more than noise would"
 NEGATIVE = "they call for negative light"
 
 # Evidence is in nats: the log of how much likelier the readings are from a scene than from noise alone.
-_DECISIVE_NATS = 15.0
+DECISIVE_NATS = 15.0
 # Real detectors are not quite linear, so only this much of the readings' energy counts as a contradiction.
 _TOLERATED_SHARE = 0.2
 
@@ -70,7 +70,7 @@ class Evidence:
 
         Several orders of a full Hadamard set only shuffle the pixels, so nothing else can tell them apart.
         """
-        return not self.problem and (bool(other.problem) or self.nats > other.nats + _DECISIVE_NATS)
+        return not self.problem and (bool(other.problem) or self.nats > other.nats + DECISIVE_NATS)
 
     def _sparse_nats(self) -> float:
         """The evidence for points, codes or gratings."""

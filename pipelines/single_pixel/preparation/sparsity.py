@@ -4,8 +4,9 @@ Noise is Gaussian however it is looked at. Such a scene is not: in some view man
 noise can only widen that peak. So the peak bounds the noise, and is evidence of a scene.
 """
 
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,9 @@ _PEAK_WIDTHS = np.geomspace(2e-4, 1, 100)
 _PEAK_SHARES = np.array([0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995, 0.999])
 _PROBES = 24
 _LEVEL_BINS = 2048
+
+_Gains = list[tuple[NDArray[np.intp], Floats]]
+_known_gains: WeakKeyDictionary[Sensing, _Gains] = WeakKeyDictionary()
 
 
 class Peak(NamedTuple):
@@ -39,18 +43,19 @@ def _views(image: Floats) -> list[Floats]:
 
 def even_views(sensing: Sensing, coefficients: Floats) -> list[Floats]:
     """The measured values in each view of the plain inverse, scaled to the noise of a typical coefficient."""
-    pairs = zip(_views(sensing.inverse(coefficients)), _noise_gains(sensing), strict=True)
+    if sensing not in _known_gains:
+        _known_gains[sensing] = _noise_gains(sensing)
+    pairs = zip(_views(sensing.inverse(coefficients)), _known_gains[sensing], strict=True)
     return [view.ravel()[measured] / gains for view, (measured, gains) in pairs]
 
 
-@lru_cache(maxsize=2)
-def _noise_gains(sensing: Sensing) -> list[tuple[NDArray[np.intp], Floats]]:
+def _noise_gains(sensing: Sensing) -> _Gains:
     """For each view, the values that noise in the readings reaches, and how strongly."""
     noise = np.random.default_rng(0).standard_normal((_PROBES, len(sensing.precisions)), np.float32)
     squares = sum(np.square(_views(sensing.inverse(each))) for each in noise / np.sqrt(sensing.precisions))
     found = []
     for gains in np.sqrt(squares / _PROBES):
-        measured = np.flatnonzero(gains > 0.2 * gains.mean())
+        measured = np.flatnonzero(gains > 0.6 * gains.mean())
         found.append((measured, gains.ravel()[measured]))
     return found
 
