@@ -19,6 +19,7 @@ from scotopic.pipelines.single_pixel.methods.weights import read_weights, shippe
 from scotopic.pipelines.single_pixel.pooling import SweepPool
 from scotopic.pipelines.single_pixel.preparation.sweep import checked_readings
 
+COUNT_UNIT = "count"
 _CHECKS = "check that light reaches the detector, that its signal rises with light, and the marker's timing"
 
 
@@ -118,7 +119,9 @@ class SinglePixelPipeline(Pipeline[SinglePixelPipelineSettings]):
 
     def _run(self, reconstructor: Reconstructor, blocks: list[RawBlock]) -> dict[str, Output]:
         readings = np.array([block.dense()[-1] for block in blocks], np.float64).mean(axis=0)
-        return reconstructor(readings, dark=self._dark_v, unit=blocks[0].unit, memory=self._memory)
+        unit = blocks[0].unit
+        variances = readings / len(blocks) if unit == COUNT_UNIT else None
+        return reconstructor(readings, dark=self._dark_v, variances=variances, unit=unit, memory=self._memory)
 
     def _prepare(self, patterns: PatternSet) -> Reconstructor:
         known, sensing = self._reconstructor, None

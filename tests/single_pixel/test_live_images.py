@@ -51,6 +51,7 @@ def test_papers_rig_uses_the_shipped_cs_srcnn():
     with local_bench("sim-single-pixel-random") as bench:
         (result,) = bench.results("cs-srcnn", list(bench.blocks(1)))
         assert result.outputs["image"].meta["method"] == "cs-srcnn"
+        assert result.outputs["image"].meta["weights"] == "shipped"
         assert score(result, bench.truth()["image"].data) > 17
 
 
@@ -87,6 +88,8 @@ def test_change_of_method_redoes_the_last_sweep_and_tells_of_a_fallback(session)
     assert pipeline.configure(SinglePixelPipelineSettings(method="cs-srcnn"))
     result = pipeline.reconstruct()
     assert result.outputs["image"].meta["method"] == "tv"
+    assert result.outputs["image"].meta["in_place_of"] == "cs-srcnn"
+    assert "weights" not in result.outputs["image"].meta
     assert result.notice.startswith("using tv, because")
 
 

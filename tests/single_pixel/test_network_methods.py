@@ -102,6 +102,22 @@ def test_released_weights_give_the_released_image(method, in_the_first_release, 
     np.testing.assert_allclose(image[48, 22:52:4], in_the_first_release, atol=2e-3)
 
 
+def test_patterns_in_blocks_give_an_image_of_their_own_size_and_scale():
+    patterns, scene = PatternSet.named("hadamard-radial", 128, 300), target_image("G", 384)
+    outputs = prepare(patterns, "unrolled")(measure(patterns, scene, snr_db=30))
+    assert outputs["confidence"].data.shape == scene.shape
+    assert psnr_db(outputs["image"].data, scene) > mean_psnr_db(patterns, "tv", scene) + 1
+
+
+@pytest.mark.parametrize("method", ["tv", "unrolled"])
+def test_the_variances_of_counted_photons_improve_a_raster_scan(method):
+    patterns, scene = PatternSet.from_masks(np.eye(1024).reshape(-1, 32, 32)), target_image("astronaut", 32)
+    counts, reconstruct = np.random.default_rng(0).poisson(10 * scene.ravel()), prepare(patterns, method)
+    images = (reconstruct(counts, dark=0, variances=each)["image"].data for each in (None, counts))
+    without, with_them = (psnr_db(as_patterns_see(image, scene.shape) / 10, scene) for image in images)
+    assert with_them > without
+
+
 @pytest.mark.parametrize("method", ["unrolled", "srcnn"])
 def test_the_number_of_threads_changes_no_bit(method):
     patterns = PatternSet.named("hadamard-radial", 64, 1200)

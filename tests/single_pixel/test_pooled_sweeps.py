@@ -112,3 +112,12 @@ def test_inverted_readings_are_a_warning_with_no_confidence():
     result = fed([replace(block, data=-block.data)], "unrolled").reconstruct()
     assert "negative light" in result.notice
     assert not result.outputs["confidence"].data.any()
+
+
+def test_counted_photons_reach_the_method_with_the_variances_of_their_mean(tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text("def noise(y, a, *, variances): return {'noise': variances}", encoding="utf-8")
+    counts = np.random.default_rng(0).poisson(50 * (MASKS * FIRST).sum(axis=(1, 2)), (4, 1, 150))
+    blocks = [replace(one, data=counts[one.cycle], unit="count") for one in sweeps([FIRST] * 4)]
+    result = fed(blocks, f"{path}:noise", window_cycles=4).reconstruct()
+    np.testing.assert_allclose(result.outputs["noise"].data, counts.sum(axis=(0, 1)) / 16)

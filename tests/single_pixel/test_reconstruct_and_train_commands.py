@@ -95,6 +95,7 @@ def test_named_hadamard_sets_whole_partial_and_thinned():
         (np.zeros(150), "--patterns masks.npy", "all the same"),
         (READINGS * 1e300, "--patterns masks.npy", "rescale"),
         (READINGS, "--patterns masks.npy --tv-strength -1", "--tv-strength: "),
+        (READINGS, "--patterns masks.npy --photon-counts", "needs the whole counts"),
         (READINGS, "", "give --patterns"),
         (READINGS, "--patterns hadamard", "--size"),
         (READINGS, "--patterns hadamard --size 8", "only 64 Hadamard patterns"),
@@ -173,5 +174,5 @@ def test_measured_photon_counts_from_30_percent_beat_zero_filling(measured_data,
     *shorter, longest = sorted((measured_data / "single-pixel/photon-counting-dmd").glob("*.npy"))
     full = (scipy.linalg.hadamard(1024) @ np.load(longest) @ [1, -1]).reshape(32, 32)
     for path, plain in zip(shorter, (0.85, 0.87), strict=True):
-        image = image_from(f"--patterns hadamard --keep 0.3 --method {method}", path)
+        image = image_from(f"--patterns hadamard --keep 0.3 --photon-counts --method {method}", path)
         assert ncc(as_patterns_see(image, (32, 32)), full) > plain

@@ -22,7 +22,7 @@ def reconstruct(
             metavar="FILE|NAME",
             help="A file of (M, H, W), a folder of pictures, or hadamard, hadamard-sequency, "
             "hadamard-walsh-2d, hadamard-radial, hadamard-zigzag, hadamard-cake-cutting, fourier, "
-            "fourier-centred, fourier-radial or random.",
+            "fourier-centred, fourier-radial, fourier-dithered or random.",
         ),
     ] = None,
     method: Annotated[
@@ -59,6 +59,9 @@ def reconstruct(
         str | None, Option(help="The variable that holds the patterns: in READINGS, without --patterns.")
     ] = None,
     dark: Annotated[float | None, Option(help="The reading with no light.")] = None,
+    photon_counts: Annotated[
+        bool, Option("--photon-counts", help="The readings are photons as counted, with Poisson noise.")
+    ] = False,
     tv_norm: Annotated[str | None, Option(help="isotropic (the default) or anisotropic.")] = None,
     tv_strength: Annotated[float | None, Option(help="Multiplies the weight that TV sets itself.")] = None,
     keep_blur: Annotated[
@@ -98,6 +101,7 @@ def reconstruct(
         "phase_steps": phase_steps,
         "keep": keep,
         "dark": dark,
+        "photon_counts": photon_counts,
         "force": force,
     }
     run_job(readings, output, figure, settings, file_options)

@@ -17,16 +17,20 @@ from scotopic.daemon.cli.progress import progress_bar
 from scotopic.daemon.exports import draw_outputs, write_outputs
 from scotopic.pipelines.files import check_size
 from scotopic.pipelines.method import load_method
-from scotopic.pipelines.single_pixel.inputs import FileOptions, read_measurement
+from scotopic.pipelines.single_pixel.inputs import FileOptions, Measurement, read_measurement
 from scotopic.pipelines.single_pixel.inputs.mistakes import find_mistake
 from scotopic.pipelines.single_pixel.inputs.phase_steps import FOURIER_NAMES
+from scotopic.pipelines.single_pixel.live import COUNT_UNIT
 from scotopic.pipelines.single_pixel.methods.reconstructor import Reconstructor
 from scotopic.pipelines.single_pixel.methods.weights import read_weights
+
+_ORIGIN = ("method", "in_place_of", "weights", "weights_id")
 
 
 class _Options(FileOptions):
     keep: float | None = None
     dark: float | None = None
+    photon_counts: bool = False
     force: bool = False
 
 
@@ -83,6 +87,8 @@ def _from_file(
         refuse_options(dict(options), ("patterns_variable",), "is for a file of patterns; leave it out")
     with progress_bar("Reconstructing") as progress:
         whole = read_measurement(source, options)
+        if options.photon_counts:
+            whole = _as_counts(source, whole)
         if whole.signed:
             refuse_options(dict(options), ("dark",), "does not apply to signed readings; were they --on-off?")
         dark = options.dark and (-options.dark if options.negate else options.dark)
@@ -99,7 +105,8 @@ def _from_file(
         results: list[dict[str, Output]] = []
         for channel in kept.channels:
             progress(0.6 + 0.4 * len(results) / len(kept.channels))
-            results.append(reconstructor(channel, signed=kept.signed, dark=dark))
+            noise = {"variances": np.abs(channel), "unit": COUNT_UNIT} if options.photon_counts else {}
+            results.append(reconstructor(channel, signed=kept.signed, dark=dark, **noise))
             check_size((len(kept.channels), sum(one.data.nbytes for one in results[0].values())), np.uint8)
     if len(results) > 1:
         notes.append(f"taking its {len(results)} columns as channels, with an image for each")
@@ -112,12 +119,23 @@ def _from_file(
     return results[0] if len(results) == 1 else _stacked(results, kept.names)
 
 
+def _as_counts(source: Path, measurement: Measurement) -> Measurement:
+    """A counter sees masks of 0 and 1, whatever the patterns are called."""
+    read = measurement.read
+    if read is None or (read.values < 0).any() or (read.values % 1).any():
+        raise InputError(
+            f"{source}: --photon-counts needs the whole counts of each pattern, not rates, differences, "
+            "or phase steps that are turned into a picture first; leave it out"
+        )
+    return replace(measurement, signed=False)
+
+
 def _stacked(results: list[dict[str, Output]], names: tuple[str, ...]) -> dict[str, Output]:
     """Channels go on a first axis."""
     stacked = {}
     for name, first in results[0].items():
         axes = first.meta.get("axes", {1: ["pattern"], 2: ["row", "column"]}.get(first.data.ndim))
-        meta = {"method": first.meta["method"], "channels": list(names)}
+        meta = {key: first.meta[key] for key in _ORIGIN if key in first.meta} | {"channels": list(names)}
         meta |= {"axes": ["channel", *axes]} if axes else {}
         stacked[name] = replace(first, data=np.stack([result[name].data for result in results]), meta=meta)
     return stacked

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from scotopic.config.single_pixel.pipeline import MAX_ENTRIES
 from scotopic.pipelines.files import check_size, read_array, reading
 from scotopic.pipelines.single_pixel.inputs.phase_steps import FOURIER_NAMES
 
-_PICTURE_SUFFIXES = (".bmp", ".png", ".tif", ".tiff", ".gif", ".pbm", ".pgm", ".jpg", ".jpeg")
+PICTURE_SUFFIXES = (".bmp", ".png", ".tif", ".tiff", ".gif", ".pbm", ".pgm", ".jpg", ".jpeg")
 _LARGEST_KEPT_SIDE = 128
 """Larger patterns are usually a projector's whole frame, with many mirrors to a pixel."""
 
@@ -115,14 +116,17 @@ def _without_repeats(stack: NDArray[Any]) -> NDArray[Any]:
     return stack
 
 
-def _read_folder(folder: Path) -> NDArray[Any]:
+def numbered_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """In the order of the numbers in their names, so that 2 comes before 10."""
+    paths = [path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.name[0] != "."]
+    paths.sort(key=lambda path: [part.zfill(20) for part in re.findall(r"\d+|\D+", path.stem.casefold())])
+    return paths
+
+
+def _read_folder(folder: Path) -> NDArray[Any]:
     from PIL import Image
 
-    paths = [
-        path for path in folder.iterdir() if path.suffix.lower() in _PICTURE_SUFFIXES and path.name[0] != "."
-    ]
-    paths.sort(key=lambda path: [part.zfill(20) for part in re.findall(r"\d+|\D+", path.stem.casefold())])
+    paths = numbered_files(folder, PICTURE_SUFFIXES)
     if len(paths) < 2:
         raise InputError(f"{folder}: has no set of patterns; save one picture for each, as .bmp or .png")
     stack = None

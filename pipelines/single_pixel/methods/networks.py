@@ -1,6 +1,9 @@
 """Builds the network that a file of weights is for."""
 
+from typing import Any
+
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from scotopic.config.errors import InputError
@@ -22,3 +25,7 @@ def load_network(weights: Weights, device: str) -> nn.Module:
         raise InputError(f"the weights do not fit the {weights.method} network; train them again") from None
     network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
+
+
+def stored_tensors(network: nn.Module) -> dict[str, NDArray[Any]]:
+    return {name: tensor.cpu().half().contiguous().numpy() for name, tensor in network.state_dict().items()}

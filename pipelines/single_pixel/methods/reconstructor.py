@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
-from scotopic.config.frames import Output
+from scotopic.config.frames import Meta, Output
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
 from scotopic.pipelines.method import Inputs, Method, load_method
@@ -19,10 +19,16 @@ from scotopic.pipelines.single_pixel.methods.weights import (
     read_weights,
     shipped_weights_path,
 )
-from scotopic.pipelines.single_pixel.preparation.arrays import pattern_array, reading_array
+from scotopic.pipelines.single_pixel.preparation.arrays import pattern_array, reading_array, variance_array
+from scotopic.pipelines.single_pixel.preparation.blocks import in_blocks, in_pixels
 from scotopic.pipelines.single_pixel.preparation.evidence import weigh
 from scotopic.pipelines.single_pixel.preparation.sensing import Sensing
-from scotopic.pipelines.single_pixel.preparation.sweep import analyse_sweep, checked_readings, factorise
+from scotopic.pipelines.single_pixel.preparation.sweep import (
+    analyse_sweep,
+    checked_readings,
+    checked_variances,
+    factorise,
+)
 
 
 class Reconstructor:
@@ -44,10 +50,16 @@ class Reconstructor:
         self.patterns, self.settings = patterns, settings or SinglePixelPipelineSettings()
         self._function = load_method("single-pixel", self.settings.method if method is None else method)
         self._trained: Inputs = {}
+        self._origin: Meta = {}
         self.fallback = ""
         if self._function.is_built_in and self._function.takes("network"):
-            self._load(weights or read_weights(weights_path(self.method, self.settings.weights)))
-        self.sensing = (sensing or factorise(patterns)) if self._function.takes("sweep") else None
+            path = weights_path(self.method, self.settings.weights)
+            name = "given" if weights else path.name if path == self.settings.weights else "shipped"
+            self._load(weights or read_weights(path), name)
+        self.sensing = None
+        if self._function.takes("sweep"):
+            grid = in_blocks(patterns) if self.method == "unrolled" and self._trained else patterns
+            self.sensing = sensing if sensing and sensing.shape == grid.shape else factorise(grid)
 
     @property
     def method(self) -> str:
@@ -59,6 +71,7 @@ class Reconstructor:
         *,
         signed: bool = False,
         dark: float | None = None,
+        variances: NDArray[Any] | None = None,
         unit: str = "",
         memory: dict[str, Any] | None = None,
     ) -> dict[str, Output]:
@@ -69,7 +82,8 @@ class Reconstructor:
         `confidence` is zero.
         """
         values, sensing = checked_readings(np.asarray(readings), self.patterns.count), self.sensing
-        sweep = sensing and analyse_sweep(sensing, values, signed=signed, dark=dark)
+        variances = None if variances is None else checked_variances(np.asarray(variances), values.shape)
+        sweep = sensing and analyse_sweep(sensing, values, signed=signed, dark=dark, variances=variances)
         returned = self._function(
             {
                 "readings": lambda: reading_array(values, signed=signed, dark=dark),
@@ -77,6 +91,7 @@ class Reconstructor:
             },
             {
                 "pattern_set": lambda: self.patterns,
+                "variances": lambda: variance_array(variances),
                 "memory": lambda: {} if memory is None else memory,
                 "settings": lambda: self.settings,
                 "sweep": lambda: sweep,
@@ -89,7 +104,9 @@ class Reconstructor:
                 f"{self.method}: its image must be (H, W), such as {self.patterns.shape}, "
                 f"not {outputs['image'].data.shape}"
             )
-        meta = {"method": self.method}
+        if sensing and sensing.shape != self.patterns.shape:
+            outputs = in_pixels(outputs, self.patterns.shape[0] // sensing.shape[0])
+        meta = {"method": self.method, **self._origin}
         if sweep:
             meta["unexplained"] = weigh(sweep).problem
             if meta["unexplained"] and "confidence" in outputs:
@@ -110,17 +127,19 @@ class Reconstructor:
             )
         return "; ".join(notices)
 
-    def _load(self, weights: Weights) -> None:
+    def _load(self, weights: Weights, name: str) -> None:
         from scotopic.pipelines.single_pixel.methods.networks import load_network
 
         if weights.suit(self.patterns):
             network = load_network(weights, self.settings.device)
             self._trained = {"weights": lambda: weights, "network": lambda: network}
+            self._origin = {"weights_id": weights.id, "weights": name}
         else:
             self.fallback = (
                 f"the {self.method} weights were trained for other patterns "
                 f"({weights.recipe.get('patterns')}); `scotopic train {self.method}` makes some for these"
             )
+            self._origin = {"in_place_of": self.method}
             self._function = load_method("single-pixel", "tv")
 
 

@@ -69,10 +69,11 @@ def solve_tv(
     factor = (0.45 if isotropic else 0.35) * sensing.sampled_share**0.17 * sensing.coverage**0.34
     # Zero is a fixed point of the law too, so the weight comes down from above, and not too fast.
     current = weight or max(sweep.noise / 2, _FIRST_WEIGHT)
-    rounds, moved = 0, math.inf
+    rounds, moved, fitted = 0, math.inf, sweep.wiener
     while moved > tolerance and rounds < _MAX_ROUNDS:
         shares = sensing.precisions / (sensing.precisions + current / _THRESHOLD)
-        change, misfit = sensing.correction(target, sweep.coefficients, shares)
+        change, misfit = sensing.correction(target, sweep.aim(fitted), shares)
+        fitted = target + change
         moved = _denoise(target, change, image, multiplier, flow, sweep.floor, isotropic)
         if weight is None:
             noise = _left_over(misfit, shares, sensing.precisions)

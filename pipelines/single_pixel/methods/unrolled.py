@@ -18,6 +18,7 @@ from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
 from scotopic.pipelines.networks.device import repeatable_inference
 from scotopic.pipelines.single_pixel.methods.fidelity import true_to_readings
 from scotopic.pipelines.single_pixel.methods.residual import image_and_residual
+from scotopic.pipelines.single_pixel.methods.weights import ANY_PATTERNS, Weights
 from scotopic.pipelines.single_pixel.preparation.forward import UPSCALE, bicubic
 from scotopic.pipelines.single_pixel.preparation.sweep import Sweep
 
@@ -42,19 +43,23 @@ Detail alone is linear in the features, and cannot put a sharp edge at every pla
 DataStep = Callable[[Tensor], Tensor]
 
 
-def unrolled(*, sweep: Sweep, settings: SinglePixelPipelineSettings, network: nn.Module) -> dict[str, Output]:
+def unrolled(
+    *, sweep: Sweep, settings: SinglePixelPipelineSettings, weights: Weights, network: nn.Module
+) -> dict[str, Output]:
     with repeatable_inference():
         places, log_error, seen = network([sweep], partial(data_steps, [sweep]))
     sharp, log_doubt, smooth = (
         each[0, 0].cpu().numpy() for each in (functional.pixel_shuffle(places, UPSCALE), log_error, seen)
     )
     doubt = np.exp(log_doubt.clip(-9, 0))
-    outputs = image_and_residual(
-        sweep, true_to_readings(sweep, sharp, smooth, doubt, undo_blur=settings.undo_blur)
-    )
+    # Weights that learnt from one bench undo its flaws, which holding them to the readings would bring back.
+    if weights.patterns_id == ANY_PATTERNS:
+        sharp = true_to_readings(sweep, sharp, smooth, doubt, undo_blur=settings.undo_blur)
     # The chance that an exponentially distributed error of this mean is within the tolerance.
     chance = -np.expm1(-CONFIDENCE_TOLERANCE / doubt)
-    return outputs | {"confidence": Output(chance.repeat(UPSCALE, 1).repeat(UPSCALE, 0))}
+    return image_and_residual(sweep, sharp) | {
+        "confidence": Output(chance.repeat(UPSCALE, 1).repeat(UPSCALE, 0))
+    }
 
 
 def data_steps(sweeps: Sequence[Sweep], images: Tensor) -> Tensor:

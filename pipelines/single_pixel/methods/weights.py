@@ -1,8 +1,10 @@
 """Trained weights: safetensors files that say what they were trained for."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -33,6 +35,12 @@ class Weights:
     tensors: Mapping[str, NDArray[Any]]
     tv_weight: float | None = None
     """The fixed weight of the TV images that CS-SRCNN learnt from, and so needs."""
+
+    @cached_property
+    def id(self) -> str:
+        """Equal for the same numbers, whatever file they came in."""
+        numbers = b"".join(self.tensors[name].tobytes() for name in sorted(self.tensors))
+        return hashlib.sha256(numbers).hexdigest()[:16]
 
     def suit(self, patterns: PatternSet) -> bool:
         return self.patterns_id in (ANY_PATTERNS, patterns.masks_id)

@@ -20,6 +20,11 @@ def reading_array(readings: NDArray[np.float64], *, signed: bool, dark: float | 
     return readings - (0.0 if signed or dark is None else dark)
 
 
+def variance_array(variances: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+    """(M,): of each reading, or of each pair's difference."""
+    return None if variances is None else variances.reshape(len(variances), -1).sum(axis=1)
+
+
 def pattern_array(patterns: PatternSet, *, signed: bool) -> Floats:
     """(M, H, W) of 0 and 1, or of -1 and +1."""
     if patterns.count * math.prod(patterns.shape) > MAX_PATTERN_VALUES:

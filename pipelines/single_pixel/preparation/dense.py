@@ -50,7 +50,7 @@ class DenseSensing(Sensing):
         self._noise_fit = NoiseFit(self.variances, self.spare_readings)
 
     def analyse(self, readings: Floats) -> tuple[Floats, Floats, Fit]:
-        coefficients = readings @ self._left / self._strengths
+        coefficients = self.from_readings(readings)
         components = coefficients @ self._mixing
         pure_noise = (
             float(np.linalg.norm(readings - self.readings(coefficients))) if self.spare_readings else 0
@@ -60,8 +60,11 @@ class DenseSensing(Sensing):
         return coefficients, from_cosines(self._spectrum * to_cosines(self.inverse(weights))), fit
 
     def components(self, readings: Floats) -> Floats:
-        components: Floats = readings @ self._left / self._strengths @ self._mixing
-        return components
+        return self.from_readings(readings) @ self._mixing
+
+    def from_readings(self, readings: Floats) -> Floats:
+        coefficients: Floats = readings @ self._left / self._strengths
+        return coefficients
 
     def coefficients(self, image: Floats) -> Floats:
         coefficients: Floats = _project(self._rows, self._row_scales, image.ravel())

@@ -26,15 +26,15 @@ def _blur_and_bin(fine: int, coarse: int, blur_px: float) -> Floats:
     return binned
 
 
-def bicubic(image: Floats) -> Floats:
-    """Enlarged by `UPSCALE`, as torch does it."""
-    return _bicubic_matrix(image.shape[-2]) @ image @ _bicubic_matrix(image.shape[-1]).T
+def bicubic(image: Floats, factor: int = UPSCALE) -> Floats:
+    """Enlarged as torch does it."""
+    return _bicubic_matrix(image.shape[-2], factor) @ image @ _bicubic_matrix(image.shape[-1], factor).T
 
 
 @lru_cache(maxsize=8)
-def _bicubic_matrix(length: int) -> Floats:
+def _bicubic_matrix(length: int, factor: int) -> Floats:
     sources = np.arange(-2, length + 2)
-    gap = np.abs((np.arange(length * UPSCALE)[:, None] + 0.5) / UPSCALE - 0.5 - sources)
+    gap = np.abs((np.arange(length * factor)[:, None] + 0.5) / factor - 0.5 - sources)
     near, far = (1.25 * gap - 2.25) * gap**2 + 1, -0.75 * (gap - 1) * (gap - 2) ** 2
     kernel = np.where(gap < 1, near, np.where(gap < 2, far, 0))
     matrix: Floats = (kernel @ np.eye(length)[sources.clip(0, length - 1)]).astype(np.float32)

@@ -69,6 +69,10 @@ class Sensing(ABC):
         """Centred readings, rotated so that scenes leave them uncorrelated, in a coefficient's unit."""
 
     @abstractmethod
+    def from_readings(self, readings: Floats) -> Floats:
+        """The coefficients that fit centred readings best."""
+
+    @abstractmethod
     def coefficients(self, image: Floats) -> Floats: ...
 
     @abstractmethod

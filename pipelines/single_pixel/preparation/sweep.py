@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scotopic.config.errors import InputError
 from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import check_factorisable, distinct_hadamard_rows
+from scotopic.pipelines.single_pixel.preparation.arrays import variance_array
 from scotopic.pipelines.single_pixel.preparation.dense import DenseSensing
 from scotopic.pipelines.single_pixel.preparation.prior import Floats
 from scotopic.pipelines.single_pixel.preparation.sensing import Sensing
@@ -18,6 +19,8 @@ from scotopic.pipelines.single_pixel.preparation.walsh import WalshSensing
 # Up to here stored matrices are as quick as the fast transform, and tell noise from detail better.
 _SMALL_SET_COUNT = 800
 _SMALL_SET_ENTRIES = 2**21
+# Steps towards the data would overshoot with more.
+_MOST_WEIGHT = 1.4
 
 
 def factorise(patterns: PatternSet) -> Sensing:
@@ -50,6 +53,10 @@ class Sweep:
     """How much better the Wiener estimate's model explains the readings than noise does, the level apart."""
     knows_black: bool = True
     """False where `floor` is only the darkest part of the Wiener estimate."""
+    least_noise: float = 0.0
+    """What the detector is known to add to a typical coefficient, or 0. There may be more."""
+    reading_weights: Floats | None = None
+    """How much each reading counts where their noise differs: 1 for a typical one."""
 
     @property
     def floor(self) -> float:
@@ -62,18 +69,33 @@ class Sweep:
         misfit *= np.sqrt(self.sensing.precisions)
         return misfit
 
+    def aim(self, image: Floats) -> Floats:
+        """The coefficients to move towards from `image`, once each reading's misfit is weighted."""
+        if (weights := self.reading_weights) is None:
+            return self.coefficients
+        fitted = self.sensing.coefficients(image)
+        misfit = self.readings - self.sensing.readings(fitted)
+        misfit -= weights @ misfit / weights.sum()
+        return fitted + self.sensing.from_readings(weights * misfit)
+
     def light(self, image: Floats) -> Floats:
         """In the readings' unit per pattern pixel: what a pixel adds to a reading when it is on."""
         return np.maximum(image * self.scale + self.pedestal, 0)
 
 
 def analyse_sweep(
-    sensing: Sensing, readings: NDArray[Any], *, signed: bool = False, dark: float | None = None
+    sensing: Sensing,
+    readings: NDArray[Any],
+    *,
+    signed: bool = False,
+    dark: float | None = None,
+    variances: NDArray[Any] | None = None,
 ) -> Sweep:
     """Take (M,) readings, or (M, 2) for pattern and complement. `signed` says that the patterns were +-1.
 
     `dark` is the reading with no light. It matters only where the patterns cannot tell the black level;
-    without it, the darkest part of such a picture is taken as black.
+    without it, the darkest part of such a picture is taken as black. `variances` has the readings' shape,
+    and is the noise that each is known to have.
     """
     readings = checked_readings(readings, len(sensing.level_readings))
     is_paired = readings.ndim == 2
@@ -101,6 +123,12 @@ def analyse_sweep(
     if scale <= 1e-9 * abs(level):
         return Sweep(sensing, 0 * contrast, 0 * coefficients, 0 * wiener, 1.0, 0.0, pedestal, 0.0)
     factor, shift = unit / scale, (level - pedestal) / scale
+    reading_scale = scale * (2 if is_paired or signed else 1)
+    known, weights = 0.0, None
+    if (each := variance_array(variances)) is not None and each.any():
+        # A count is a rough guess at its own variance, so it is taken half and half with the mean.
+        known = math.sqrt(each.mean())
+        weights = np.minimum(2 / (1 + each / each.mean()), _MOST_WEIGHT).astype(np.float32)
     return Sweep(
         sensing,
         readings=contrast * factor + shift * sensing.level_readings,
@@ -109,9 +137,11 @@ def analyse_sweep(
         noise=max(fit.noise * factor, 1e-4),
         scale=scale,
         pedestal=pedestal,
-        reading_scale=scale * (2 if is_paired or signed else 1),
+        reading_scale=reading_scale,
         smooth_nats=fit.nats,
         knows_black=sensing.tells_level or has_dark,
+        least_noise=known / sensing.gain / reading_scale,
+        reading_weights=weights,
     )
 
 
@@ -140,3 +170,9 @@ def checked_readings(readings: NDArray[Any], count: int) -> NDArray[np.float64]:
             "remove them together with their patterns, or measure again"
         )
     return values
+
+
+def checked_variances(variances: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.float64]:
+    if variances.shape != shape or not (np.isfinite(variances) & (variances >= 0)).all():
+        raise InputError(f"the readings need variances of their own shape {shape}, finite and not negative")
+    return variances.astype(np.float64)

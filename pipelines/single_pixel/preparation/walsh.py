@@ -49,6 +49,8 @@ class WalshSensing(Sensing):
     def components(self, readings: Floats) -> Floats:
         return readings / self.gain
 
+    from_readings = components
+
     def _solve_wiener(self, residual: Floats, ratio: float) -> Floats:
         """Conjugate gradients on (covariance + ratio) w = coefficients + offset, with w summing to zero."""
         inverse = 1 / (self.variances + ratio)

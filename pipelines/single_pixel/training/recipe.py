@@ -15,7 +15,7 @@ from scotopic.config.single_pixel.patterns import PatternSet
 from scotopic.config.single_pixel.pipeline import MAX_ENTRIES, SinglePixelPipelineSettings
 from scotopic.pipelines.metrics import psnr_db
 from scotopic.pipelines.networks.device import pick_device
-from scotopic.pipelines.single_pixel.methods.networks import load_network, untrained_network
+from scotopic.pipelines.single_pixel.methods.networks import load_network, stored_tensors, untrained_network
 from scotopic.pipelines.single_pixel.methods.reconstructor import Reconstructor
 from scotopic.pipelines.single_pixel.methods.tv import solve_tv
 from scotopic.pipelines.single_pixel.methods.weights import (
@@ -67,8 +67,9 @@ class Trained:
     weights: Weights
     psnr_db: float
     tv_psnr_db: float
-    """Both are means over the held-out scenes, on the enlarged grid."""
+    """Scores are means over the held-out scenes, on the enlarged grid."""
     held_out_count: int
+    shipped_psnr_db: float | None = None
 
 
 def train(recipe: Recipe, device: str = "auto", progress: Progress = lambda _: None) -> Trained:
@@ -100,19 +101,25 @@ def train(recipe: Recipe, device: str = "auto", progress: Progress = lambda _: N
 
     tv_weight = None
     if recipe.method == "unrolled":
-        unrolled.train_unrolled(network, scenes.draw, recipe.steps, rng, progress)
+        rate = unrolled.FINE_TUNING_RATE if recipe.fine_tune else unrolled.RATE
+        unrolled.train_unrolled(network, unrolled.simulated(scenes.draw, rng), recipe.steps, rate, progress)
     else:
         shrink: Callable[[Floats], Floats] = partial(as_patterns_see, shape=patterns.shape)
         if recipe.method == "cs-srcnn":
             tv_weight = _TV_WEIGHT_PER_NOISE * 10 ** (-recipe.snr_db / 20)
             shrink = partial(through_tv, weight=tv_weight)
-        train_srcnn(network, scenes.draw, shrink, recipe.steps, rng, progress)
+
+        def draw(rng: Generator) -> tuple[Floats, Floats]:
+            scene = scenes.draw(rng)
+            return shrink(scene), scene
+
+        train_srcnn(network, draw, recipe.steps, rng, progress)
 
     weights = Weights(
         recipe.method,
         patterns.masks_id if recipe.method == "cs-srcnn" else ANY_PATTERNS,
         _description(recipe, scenes),
-        {name: tensor.cpu().half().contiguous().numpy() for name, tensor in network.state_dict().items()},
+        stored_tensors(network),
         tv_weight,
     )
     settings = SinglePixelPipelineSettings(method=recipe.method, device=device)

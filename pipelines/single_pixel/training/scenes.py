@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 
 from scotopic.config.errors import InputError
 from scotopic.pipelines.files import reading
+from scotopic.pipelines.single_pixel.inputs.patterns import PICTURE_SUFFIXES
 from scotopic.pipelines.single_pixel.preparation.prior import Floats
 from scotopic.pipelines.single_pixel.training.generated import generated_scene
 
@@ -18,7 +19,7 @@ SceneSource = Callable[[Generator], Floats]
 Shape = tuple[int, int]
 
 MAX_IMAGES = 5000
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+_LARGEST_SIDE = 512
 _HELD_OUT = 100
 _TRAINING_DIGITS = 400
 # Examples are cut at random from scenes that are this much larger.
@@ -38,25 +39,35 @@ def generated_scenes(count: int, shape: Shape, rng: Generator) -> Scenes:
 
 
 def folder_scenes(folder: Path, shape: Shape, rng: Generator) -> Scenes:
-    """Pixel values are taken as linear in light. A fifth of the images, up to 100, is held out."""
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in _IMAGE_SUFFIXES)
+    """Pixel values are taken as linear in light."""
+    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in PICTURE_SUFFIXES)
     if not 2 <= len(paths) <= MAX_IMAGES:
         raise InputError(
             f"{folder}: has {len(paths)} images; "
-            f"give a folder of 2 to {MAX_IMAGES} ({', '.join(_IMAGE_SUFFIXES)})"
+            f"give a folder of 2 to {MAX_IMAGES} ({', '.join(PICTURE_SUFFIXES)})"
         )
     scenes = [_read_scene(paths[i], round(max(shape) * _ROOM)) for i in rng.permutation(len(paths))]
-    held = min(max(len(scenes) // 5, 1), _HELD_OUT)
+    held = held_out_count(len(scenes))
     return _cut_from(f"{len(scenes) - held} images from a folder", scenes[held:], scenes[:held], shape, rng)
 
 
-def _read_scene(path: Path, size: int) -> Floats:
+def held_out_count(count: int) -> int:
+    return min(max(count // 5, 1), _HELD_OUT)
+
+
+def read_picture(path: Path) -> Floats:
     with reading(path), Image.open(path) as image:
-        scene = np.maximum(np.asarray(ImageOps.fit(image.convert("F"), (size, size)), np.float32), 0)
-        if not np.isfinite(scene).all() or np.ptp(scene) <= 0.01 * scene.max():
-            raise InputError("is blank or holds NaN, so there is nothing to learn from it; remove it")
-        normalised: Floats = scene / scene.max()
-        return normalised
+        grey = image.convert("F")
+        grey.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE), Image.Resampling.BOX)
+        return np.asarray(grey, np.float32)
+
+
+def _read_scene(path: Path, size: int) -> Floats:
+    scene = np.asarray(ImageOps.fit(Image.fromarray(read_picture(path)), (size, size))).clip(0)
+    if not np.isfinite(scene).all() or np.ptp(scene) <= 0.01 * scene.max():
+        raise InputError(f"{path}: is blank or holds NaN, so there is nothing to learn from it; remove it")
+    normalised: Floats = scene / scene.max()
+    return normalised
 
 
 def _cut_from(

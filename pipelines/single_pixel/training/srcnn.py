@@ -11,7 +11,6 @@ from scotopic.pipelines.networks.device import mixed_precision
 from scotopic.pipelines.single_pixel.methods.srcnn import MARGIN_PX, enlarge
 from scotopic.pipelines.single_pixel.preparation.prior import Floats
 from scotopic.pipelines.single_pixel.training.fitting import Progress, clipped_error, fit
-from scotopic.pipelines.single_pixel.training.scenes import SceneSource
 
 _IMAGES_PER_BATCH = 8
 _PATCH_PX = 48
@@ -20,20 +19,18 @@ _RATE = 0.01
 
 def train_srcnn(
     network: nn.Module,
-    draw: SceneSource,
-    degrade: Callable[[Floats], Floats],
+    draw: Callable[[Generator], tuple[Floats, Floats]],
     steps: int,
     rng: Generator,
     progress: Progress,
 ) -> None:
-    """`degrade` turns a scene into the small image that the network will be given, on the scene's scale."""
+    """`draw` gives a small image for the network to enlarge, and the true scene on the same scale."""
     device = next(network.parameters()).device
 
     def batch_loss() -> Tensor:
         inputs, truths = [], []
         for _ in range(_IMAGES_PER_BATCH):
-            scene = draw(rng)
-            small = degrade(scene)
+            small, scene = draw(rng)
             peak = max(float(small.max()), 1e-3)
             patch = min(_PATCH_PX, *scene.shape)
             top, left = (rng.integers(length - patch + 1) for length in scene.shape)

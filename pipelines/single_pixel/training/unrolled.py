@@ -1,5 +1,6 @@
 """Trains the default method on varied scenes, pattern sets, noise, drift and blur."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -49,7 +50,11 @@ PATTERN_MIX = (
 )
 _SETS_PER_BATCH = 8
 _EXAMPLES_PER_SET = 4
-_RATE = 0.006
+RATE, FINE_TUNING_RATE = 0.006, 0.002
+
+Example = tuple[Sweep, Floats, Floats]
+"""A sweep and, in its working units, the scene and what the patterns saw of it."""
+Batches = Callable[[], list[Example]]
 
 
 class _Bench:
@@ -71,17 +76,28 @@ class _DataStep(torch.autograd.Function):
         return None, data_steps([replace(s, coefficients=0 * s.coefficients) for s in ctx.sweeps], gradient)
 
 
-def train_unrolled(
-    network: nn.Module, draw: SceneSource, steps: int, rng: Generator, progress: Progress
-) -> None:
+def simulated(draw: SceneSource, rng: Generator) -> Batches:
     """`draw` gives scenes for patterns of `SIZE`, whatever size the network is used at."""
     benches = [_Bench(PatternSet.named(name, SIZE, count, seed=1)) for name, count, _ in PATTERN_MIX]
     odds = np.array([often for _, _, often in PATTERN_MIX])
+
+    def batch() -> list[Example]:
+        chosen = rng.choice(len(benches), _SETS_PER_BATCH, p=odds / odds.sum()).repeat(_EXAMPLES_PER_SET)
+        return [_simulated_example(draw, benches[i], rng) for i in chosen]
+
+    return batch
+
+
+def example(sweep: Sweep, scene: Floats, seen: Floats) -> Example:
+    """From the enlarged scene and what the patterns saw of it, both as light."""
+    return sweep, (scene - sweep.pedestal) / sweep.scale, (seen - sweep.pedestal) / sweep.scale
+
+
+def train_unrolled(network: nn.Module, batch: Batches, steps: int, rate: float, progress: Progress) -> None:
     device = next(network.parameters()).device
 
     def batch_loss() -> Tensor:
-        chosen = rng.choice(len(benches), _SETS_PER_BATCH, p=odds / odds.sum()).repeat(_EXAMPLES_PER_SET)
-        sweeps, *images = zip(*(_example(draw, benches[i], rng) for i in chosen), strict=True)
+        sweeps, *images = zip(*batch(), strict=True)
         scenes, true_seen = (torch.from_numpy(np.stack(each))[:, None].to(device) for each in images)
         truth = functional.pixel_unshuffle(scenes, UPSCALE)
         with mixed_precision(device):
@@ -94,7 +110,7 @@ def train_unrolled(
             + 0.2 * doubt_loss
         )
 
-    fit(network, batch_loss, steps, _RATE, progress)
+    fit(network, batch_loss, steps, rate, progress)
 
 
 def _log_mean_square(errors: Tensor) -> Tensor:
@@ -102,8 +118,7 @@ def _log_mean_square(errors: Tensor) -> Tensor:
     return (errors.square().mean((1, 2, 3)) + 2e-4).log().mean()
 
 
-def _example(draw: SceneSource, bench: _Bench, rng: Generator) -> tuple[Sweep, Floats, Floats]:
-    """A sweep and, in its working units, the scene and what the patterns saw of it."""
+def _simulated_example(draw: SceneSource, bench: _Bench, rng: Generator) -> Example:
     for _ in range(1000):
         scene = draw(rng)
         seen = as_patterns_see(scene, bench.sensing.shape, BLURS_PX[rng.integers(len(BLURS_PX))])
@@ -115,5 +130,5 @@ def _example(draw: SceneSource, bench: _Bench, rng: Generator) -> tuple[Sweep, F
         sweep = analyse_sweep(bench.sensing, readings)
         # Otherwise the noise has swallowed the scene, and there is nothing to learn.
         if sweep.scale > 0.2 * np.ptp(seen) > 1e-3:
-            return sweep, (scene - sweep.pedestal) / sweep.scale, (seen - sweep.pedestal) / sweep.scale
+            return example(sweep, scene, seen)
     raise InputError("the scenes have too little contrast to learn from; give other images")
