@@ -12,7 +12,7 @@ from scotopic.config.lidar.sequence import Parts
 from scotopic.config.lidar.timing import FrameTiming, ScanLines
 from scotopic.pipelines.lidar.kernel import Flags, Floats
 from scotopic.pipelines.lidar.methods import run as methods
-from scotopic.pipelines.lidar.methods.knn.classifier import Classifier
+from scotopic.pipelines.lidar.methods.knn.classifier import DEFAULT_NEIGHBOURS, Classifier
 from scotopic.pipelines.lidar.methods.knn.references import References
 from scotopic.pipelines.lidar.methods.surfaces import Surfaces
 from scotopic.pipelines.lidar.preparation.alignment import PixelTiming, aligned_cube, warm_up_alignment
@@ -85,7 +85,9 @@ class ResultMaker:
         if timing.mode == "counting":
             image = self.camera.counted_image(exposure.detections, exposure.duration_s)
             notice = "the camera is in counting mode, which gives intensity and no depth"
-            result = Result({"intensity": Output(image, "photons")}, 0, 0, notice=notice)
+            result = Result(
+                {"intensity": Output(image, "photons")}, 0, 0, notice=notice, meta={"method": "counting"}
+            )
         else:
             result = self._depth_result(exposure, timing)
         return replace(
@@ -118,7 +120,7 @@ class ResultMaker:
         cube, pulse = self.cube(tally, timing), self._pulse(timing)
         histograms = self._gated(cube, timing)
         sight = exposure.sight(histograms, self.camera)
-        usable = sight.hot_counts == 0
+        usable, classifier = sight.hot_counts == 0, self._classifier(pulse, timing.bin_width_ps)
         found = methods.reconstruct(
             histograms,
             pulse,
@@ -126,7 +128,8 @@ class ResultMaker:
             surfaces=settings.surfaces,
             hot_counts=sight.hot_counts,
             armed_pulses=sight.armed_pulses,
-            classifier=self._classifier(pulse, timing.bin_width_ps),
+            exposures=exposure.windows,
+            classifier=classifier,
             neighbours=settings.knn_neighbours,
         )
         found = replace(
@@ -150,6 +153,10 @@ class ResultMaker:
         meta = {**sight.meta, "pile_up": sight.photons_per_pulse}
         if found.labels is not None:
             meta["knn_classes"] = len(np.unique(found.labels.ravel()[usable]))
+            meta["knn_neighbours"] = (
+                classifier.neighbours if classifier else settings.knn_neighbours or DEFAULT_NEIGHBOURS
+            )
+            meta["knn_trained_on"] = "reference" if classifier else "these frames"
         notices = {
             "gate_bins lies past the sequence's gate, so all of that is searched": gate_misses,
             f"pile-up is too high for true ranges; {exposure.pile_up_advice}": (
