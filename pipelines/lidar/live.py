@@ -8,18 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.config.errors import InputError
-from scotopic.config.frames import CALIBRATION_PREFIX, Output, PhotonList, RawBlock, Result
+from scotopic.config.frames import CALIBRATION_PREFIX, Meta, Output, PhotonList, RawBlock, Result
 from scotopic.config.lidar import calibration
 from scotopic.config.lidar.pipeline import DEFAULT_METHOD, LidarPipelineSettings
+from scotopic.config.lidar.scan import pack_pixels
 from scotopic.config.lidar.sequence import parts_of
 from scotopic.config.lidar.timing import CAMERA, MAX_PIXEL_CODES, STREAM, FrameTiming, ScanLines
 from scotopic.config.rig import Rig
+from scotopic.pipelines.lidar.kernel import Flags
 from scotopic.pipelines.lidar.live_preview import Preview
 from scotopic.pipelines.lidar.live_results import ResultMaker
 from scotopic.pipelines.lidar.methods.pooled import WEIGHTS
 from scotopic.pipelines.lidar.preparation.code_counts import count_codes, new_code_counts
 from scotopic.pipelines.lidar.preparation.growing_window import MAX_CYCLES, GrowingWindow, warm_up_comparison
 from scotopic.pipelines.lidar.preparation.window import SlidingWindow, Tally
+from scotopic.pipelines.lidar.steering import unsure_pixels
 from scotopic.pipelines.pipeline import Pipeline
 
 _MAX_WAITING_CUBES = 16
@@ -69,6 +72,8 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         self._timing: FrameTiming | None = None
         self._scan: ScanLines | None = None
         self._preview, self._is_preview_due = Preview(), False
+        self._whole_dwell_us = self._planned[0]
+        self._steered: Flags = np.ones(self._unpublished.shape, np.bool_)
         self._waiting_calibrations: dict[str, Output] = {}
         self._cycle = 0
         self._revisits = 0
@@ -128,6 +133,10 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
             result = replace(result, outputs={**result.outputs, "pixel_histograms": self._due_cube})
         return result
 
+    def steer(self, result: Result, within_m: float) -> Meta:
+        self._steered = unsure_pixels(result.outputs, within_m, self._whole_dwell_us, self._steered)
+        return {"sequence.revisit": pack_pixels(self._steered)}
+
     def skip(self) -> list[Result]:
         """A recording may keep nothing but the pixels' histograms, so they go out all the same."""
         return [_alone(self._due_cube)] if self._due_cube and not self._is_preview_due else []
@@ -146,6 +155,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
             )
         self._unpublished = Tally(shape, code_count)
         self._window = SlidingWindow(self._unpublished)
+        self._steered = np.ones(shape, np.bool_)
 
     def _add_frames(self, block: RawBlock) -> None:
         timing = FrameTiming.from_meta(block.meta)
@@ -171,6 +181,8 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         self._timing, self._scan = timing, scan
         if timing.settling:
             return
+        if scan and not scan.revisit:
+            self._whole_dwell_us = timing.frame_time_us
         if scan:
             self._session_photons += self._window.current.add_lines(block, scan, timing.frame_time_us)
             self._is_preview_due = not block.ends_cycle and self._preview.is_due(scan, timing.frame_time_us)

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from scotopic.config.errors import DeviceError, InputError
+from scotopic.config.frames import Output
 from scotopic.config.lidar.scan import pack_pixels
 from scotopic.pipelines.lidar.live import LidarPipeline
+from scotopic.pipelines.lidar.steering import unsure_pixels
 from scotopic.testing import local_bench
 
 ROWS, COLUMNS = 24, 32
@@ -106,6 +108,57 @@ def test_lost_lines_have_no_depth_and_false_headers_are_refused(two_passes):
             finals(bench, [replace(first[0], meta={**first[0].meta, "lines": lines})])
 
 
+def test_a_pass_that_was_lost_whole_gives_an_empty_map(two_passes):
+    bench, blocks = two_passes
+    lost = replace(blocks[-1], data=blocks[-1].data.part(0, 0), first_frame=2 * ROWS)
+    pipeline = LidarPipeline(
+        bench.rig.pipelines["pooled"].model_copy(update={"method": "pooled-likelihood"}), bench.rig
+    )
+    for block in [*passes(iter(blocks)), lost]:
+        pipeline.accumulate(block)
+    result = pipeline.reconstruct()
+    assert np.isnan(result.outputs["depth_m"].data).all()
+    assert pipeline.steer(result, 0.01) == {"sequence.revisit": pack_pixels(np.ones((ROWS, COLUMNS), bool))}
+
+
+def test_a_window_of_0_keeps_every_pass_and_knn_results_say_how_they_were_made(two_passes):
+    bench, blocks = two_passes
+    settings = bench.rig.pipelines["pooled"].model_copy(
+        update={"method": "knn-xcorr", "window_cycles": 0, "knn_neighbours": 3}
+    )
+    pipeline = LidarPipeline(settings, bench.rig)
+    for block in blocks:
+        pipeline.accumulate(block)
+    result = pipeline.reconstruct()
+    assert exposure_is(result, 600)
+    assert (result.meta["method"], result.meta["knn_neighbours"], result.notice) == ("knn-xcorr", 3, "")
+    assert result.meta["knn_classes"] > 2
+
+    axis = {"start_ps": 9000.0, "bin_width_ps": 80.0}
+    pipeline.reset()
+    pipeline.attach("calibration/knn_reference", Output(np.ones((ROWS, COLUMNS, 200), np.float32), meta=axis))
+    for block in blocks:
+        pipeline.accumulate(block)
+    result = pipeline.reconstruct()
+    assert (result.meta["calibrations"], result.meta["knn_trained_on"]) == (["knn_reference"], "reference")
+    assert "one class" in result.notice
+
+
+def test_steering_goes_to_what_is_unsure_and_comes_back_to_open_water():
+    depth_m, sigma_m, exposure_us = np.full((3, 30, 60), np.reshape([2.0, 1e-4, 100], (3, 1, 1)))
+    depth_m[:, 40:], sigma_m[:, :5] = np.nan, 0.004
+    outputs = {
+        "depth_m": Output(depth_m),
+        "depth_sigma_m": Output(sigma_m),
+        "exposure_us": Output(exposure_us),
+    }
+    wanted = unsure_pixels(outputs, 0.003, 50, np.ones((30, 60), bool))
+    assert wanted[:, [0, 4, 39, 40]].all()
+    assert not wanted[:, [20, 50]].any()
+    exposure_us[:, :42] *= 100
+    assert not unsure_pixels(outputs, 0.003, 50, wanted)[:, :40].any()
+
+
 def test_the_region_and_the_dwell_change_live():
     with scanning() as (bench, blocks):
         taken = [*passes(blocks), next(blocks)]
@@ -159,12 +212,19 @@ def test_lost_markers_and_a_full_fifo_are_counted_and_the_scan_goes_on():
         assert share_right(bench, result) > 0.9
 
 
-@pytest.mark.parametrize("fault", ["marker-cable-out", "stalled"])
-def test_a_scan_without_markers_ends(fault):
+@pytest.mark.parametrize(
+    ("device", "fault", "words"),
+    [
+        ("mirrors", "marker-cable-out", "may have stopped"),
+        ("mirrors", "stalled", "may have stopped"),
+        ("spad", "fifo-full", "no pass could be finished"),
+    ],
+)
+def test_a_scan_that_cannot_go_on_ends(device, fault, words):
     with scanning() as (bench, blocks):
         next(blocks)
-        bench.world.inject("mirrors", fault)
-        with pytest.raises(DeviceError, match="may have stopped"):
+        bench.world.inject(device, fault)
+        with pytest.raises(DeviceError, match=words):
             passes(blocks, 3)
 
 

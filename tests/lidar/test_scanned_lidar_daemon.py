@@ -11,7 +11,6 @@ import pytest
 
 from scotopic.client.recording import Recording
 from scotopic.config.errors import InputError
-from scotopic.config.lidar.scan import pack_pixels
 from scotopic.config.rig_parser import parse_rig
 from scotopic.config.rig_template import rig_template
 from scotopic.daemon.calibration import Calibrator
@@ -66,7 +65,7 @@ def test_its_calibrations_make_the_map_right_and_are_named_in_results(client):
     for name in ("dark", "mirror-lag", "zero-range"):
         calibrator.save(calibrator.measure(name, {"duration_s": 2.0 if name == "zero-range" else 0.5}))
     rig = parse_rig(client.rig())
-    assert rig.devices["mirrors"].lag_us == pytest.approx(400, abs=20)
+    assert rig.devices["mirrors"].lag_us == pytest.approx(400, abs=0.3 * CHANGES["mirrors.dwell_us"])
     assert rig.sequence.sync_offset_ps == pytest.approx(700, abs=20)
     assert rig.devices["mirrors"].shape == SHAPE
     assert share_right(client) > 0.9
@@ -85,22 +84,25 @@ def depths(path):
         return {(one.header["stop_frame"], one.header["final"]): one.array for one in messages}
 
 
-def test_a_session_with_revisits_and_a_new_region_replays_identically(client, scotopic, tmp_path):
+def test_an_adaptive_session_with_a_new_dwell_replays_identically(client, scotopic, tmp_path):
+    client.set({"depth.method": "pooled-likelihood"})
     with client.subscribe("result/depth/exposure_us") as subscriber:
-        client.start(record=True)
-        client.set({"sequence.revisit": pack_pixels(np.eye(*SHAPE, dtype=bool))})
-        next(one for one in subscriber if np.ptp(one.array))
-        client.set({"sequence.revisit": "", "mirrors.rows": 30})
-        next(one for one in subscriber if len(one.array) == 30)
+        client.start(record=True, until="99.9% within 0.1 mm, adaptive")
+        steered = next(one for one in subscriber if np.ptp(one.array))
+        assert steered.array.min() > 1.9 * CHANGES["mirrors.dwell_us"]
+        client.set({"mirrors.dwell_us": 200.0})
+        next(one for one in subscriber if one.header["first_frame"])
     client.stop()
     summary = client.wait()
-    client.set({"mirrors.rows": SHAPE[0]})
+    wait_until(lambda: not client.rig()["sequence"]["revisit"])
+    assert client.rig()["pipelines"]["depth"]["window_cycles"] is None
+    client.set({"depth.method": "xcorr"})
     assert summary["raw"]["spad"]["lost"] == 0
     first, again = shutil.move(summary["recording"]["files"][0], tmp_path), tmp_path / "again.mcap"
     done = scotopic("replay", first, "--speed=max", "--record", again, "--port", free_port())
     assert done.returncode == 0, done.stderr
     live, replayed = depths(first), depths(again)
-    assert {final for _, final in live} == {False, True}
+    assert {final for _, final in replayed} == {False, True}
     assert all(np.array_equal(depth_m, replayed[key], equal_nan=True) for key, depth_m in live.items())
 
 
@@ -120,7 +122,7 @@ def test_the_console_keeps_the_finished_map_beside_the_pass_under_way(client):
     figures = {figure.key: figure for row in view.rows() for figure in row}
     assert np.isnan(figures["pass"].data[-1]).all()
     assert np.isfinite(figures["depth_m"].data[-1]).any()
-    assert "Lost markers: 0" in figures["tagger"].text
+    assert figures["tagger"].text.startswith("0 lost markers")
 
 
 @pytest.mark.parametrize("mishap", ["stalled", "marker-cable-out", "guardian mirrors", "acquisition"])

@@ -19,11 +19,11 @@ _SATURATED_SHARE = 0.9
 _DRAWN = ("depth_m", "intensity")
 _MAPS = (*_DRAWN, "depth_sigma_m", "confidence")
 _TAGGER_COUNTS = {
-    "lost_markers": "Lost markers",
-    "fifo_full": "FIFO full",
-    "counts_dropped": "Counts dropped",
-    "out_of_range": "Photons past the last bin",
-    "overflows": "Counter overflows, which lose nothing",
+    "lost_markers": "lost markers",
+    "fifo_full": "full FIFOs",
+    "counts_dropped": "reports of dropped counts",
+    "out_of_range": "photons past the last bin",
+    "overflows": "overflows, which lose nothing",
 }
 
 
@@ -149,7 +149,7 @@ def _scan_row(newest: Message, finished: Messages) -> list[Figure]:
     ]
     if exposure := finished.get("exposure_us"):
         counts = exposure.header["tagger_counts"]
-        text = ". ".join(f"{name}: {counts.get(key, 0):,}" for key, name in _TAGGER_COUNTS.items())
+        text = ", ".join(f"{counts.get(key, 0):,} {name}" for key, name in _TAGGER_COUNTS.items())
         figures.append(picture_of("exposure_us", exposure, "Time on each pixel"))
         figures.append(Note(key="tagger", title="Tagger", text=text))
     return figures

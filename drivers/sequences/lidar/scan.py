@@ -23,6 +23,7 @@ _COUNTS = ("overflows", "lost_markers", "fifo_full", "counts_dropped", "out_of_r
 _SILENCE_S = 1.0
 _MAX_FALSE_STARTS = 3
 _CLOCK_DRIFT = 1e-3
+_RATE_ADVICE = "Dim the light, give the tagger a USB 3 port of its own, or lower the load on this machine."
 _MARKER_ADVICE = "Check the three marker cables from the card to the tagger, and their level shifter."
 
 
@@ -50,8 +51,8 @@ class ScanAcquisition(Acquisition):
         with blaming(MIRRORS):
             tick_s = self._mirrors.load(self._revisit)
         self._session.expect(CAMERA, "starting", self._parts.source.hung_after_s)
-        self._origin_s = time.perf_counter()
         self._tagger.start()
+        self._origin_s = time.perf_counter()
         self._session.expect(MIRRORS, "starting", DEADLINE_S)
         with blaming(MIRRORS):
             self._mirrors.run()
@@ -71,6 +72,7 @@ class ScanAcquisition(Acquisition):
         tags = self._tagger.read()
         self._count(tags)
         if tags.gap:
+            self._count_false_start(DeviceError(f"no pass could be finished: {tags.gap}", _RATE_ADVICE))
             yield self._give_up_pass(tags.gap)
             self._start()
             return
@@ -119,10 +121,14 @@ class ScanAcquisition(Acquisition):
             raise DeviceError("the tagger has a sync, but no markers or photons come", _MARKER_ADVICE)
         if not self._cutter.is_adrift or unmarked_s > 0:
             return ""
+        problem = "the markers do not come as the mirrors send them"
+        self._count_false_start(DeviceError(problem, _MARKER_ADVICE, MIRRORS))
+        return problem
+
+    def _count_false_start(self, error: DeviceError) -> None:
         self._false_starts += 1
         if self._false_starts >= _MAX_FALSE_STARTS:
-            raise DeviceError("the markers do not come as the mirrors send them", _MARKER_ADVICE, MIRRORS)
-        return "the markers did not come as planned"
+            raise error
 
     def _give_up_pass(self, reason: str) -> RawBlock:
         """Its remaining lines count as lost."""
