@@ -16,7 +16,7 @@ def without_comb(histograms: Histograms) -> tuple[Histograms, Doubles]:
     # A sample is enough, and folding a long axis keeps the comb.
     stride = 1 + len(histograms.counts) // 50_000
     if histograms.is_full:
-        bins = np.arange(histograms.bin_count)
+        bins = np.arange(histograms.bin_count, dtype=np.int32)
         counts = histograms.counts.reshape(-1, len(bins))[::stride].sum(axis=0)
     else:
         bins, counts = histograms.bins[::stride], histograms.counts[::stride]
