@@ -86,10 +86,13 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         """It goes out with the result that is due."""
 
     def attach(self, name: str, asset: Output) -> None:
-        if name.startswith(CALIBRATION_PREFIX) and name.removeprefix(CALIBRATION_PREFIX) in calibration.NAMES:
-            # Only its lines tell a scan's shape.
-            keep = self._waiting_calibrations.__setitem__ if self._is_scanned else self._maker.attach
-            keep(name.removeprefix(CALIBRATION_PREFIX), asset)
+        own_name = name.removeprefix(CALIBRATION_PREFIX)
+        if own_name == name or own_name not in calibration.NAMES:
+            return
+        if self._is_scanned:  # Only its lines tell its shape.
+            self._waiting_calibrations[own_name] = asset
+        else:
+            self._maker.attach(own_name, asset)
 
     def configure(self, settings: LidarPipelineSettings) -> bool:
         self._maker.configure(settings)
@@ -181,9 +184,9 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         self._timing, self._scan = timing, scan
         if timing.settling:
             return
-        if scan and not scan.revisit:
-            self._whole_dwell_us = timing.frame_time_us
         if scan:
+            if not scan.revisit:
+                self._whole_dwell_us = timing.frame_time_us
             self._session_photons += self._window.current.add_lines(block, scan, timing.frame_time_us)
             self._is_preview_due = not block.ends_cycle and self._preview.is_due(scan, timing.frame_time_us)
         else:

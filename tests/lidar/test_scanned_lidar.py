@@ -181,10 +181,8 @@ def test_the_region_and_the_dwell_change_live():
 def test_revisits_add_to_the_last_whole_pass_until_they_end():
     wanted = np.zeros((ROWS, COLUMNS), bool)
     wanted[4:16, 4:12] = wanted[10:16, 16:32] = True
-    with scanning() as (bench, blocks):
-        taken = [next(blocks)]
-        bench.set({"sequence.revisit": pack_pixels(wanted)})
-        taken += passes(blocks, 3)
+    with scanning({"sequence.revisit": pack_pixels(wanted)}) as (bench, blocks):
+        taken = passes(blocks, 3)
         bench.set({"sequence.revisit": ""})
         taken += passes(blocks, 2)
         whole, _, revisited, *_, again = finals(bench, taken)

@@ -36,6 +36,7 @@ class ScanAcquisition(Acquisition):
         self._mirrors: Mirrors[Any] = sequence.device(MIRRORS, Mirrors)
         self._counts = dict.fromkeys(_COUNTS, 0)
         self._false_starts = 0
+        self._started_revision: int | None = None
 
     def _exposure(self) -> SourceReadback:
         return {"mode": "tcspc", "frame_time_us": self._parts.frame_time_us}
@@ -43,7 +44,11 @@ class ScanAcquisition(Acquisition):
     def _start(self) -> None:
         """From the top of a pass. The tagger starts while the mirrors rest, so no earlier marker can come."""
         settings = self._session.rig.device(MIRRORS, MirrorSettings)
-        self._started_revision, self._revisit = self._device_revision, self._parts.sequence.revisit
+        # Pipelines start afresh with new settings, and then need a whole pass to add to.
+        self._revisit = (
+            self._parts.sequence.revisit if self._started_revision == self._device_revision else ""
+        )
+        self._started_revision = self._device_revision
         self._plan = plan = plan_pass(settings, self._revisit)
         nominal_hz, measured_hz = 1e12 / self._timing.sync_period_ps, self._tagger.sync_hz()
         self._rate_hz = measured_hz if abs(measured_hz / nominal_hz - 1) <= RATE_TOLERANCE else nominal_hz
