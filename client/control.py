@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ from scotopic.client.connection import (
 from scotopic.config.errors import ScotopicError
 
 if TYPE_CHECKING:
+    from scotopic.client.alignment import Alignment
     from scotopic.client.subscriber import Subscriber
     from scotopic.client.wire import Message
     from scotopic.config.frames import Output
@@ -133,6 +134,14 @@ class Client:
                 raise
             if not self._order("return", lease=token)["held"]:
                 raise lost
+
+    def align(
+        self, changes: Mapping[str, Any] | None = None, *, arm: bool | None = None
+    ) -> AbstractContextManager[Alignment]:
+        """The bench's alignment mode, on a lease and with `changes` made first. Nothing is recorded."""
+        from scotopic.client.alignment import aligning
+
+        return aligning(self, changes or {}, arm)
 
     def latest(self, prefix: str = "") -> dict[str, Message]:
         """By topic, the last finished result and the truth of the present session, or else of the last."""

@@ -48,6 +48,12 @@ class CameraSettings(DeviceSettings):
         return self.transfer_timeout_s
 
     @property
+    def live_interval_s(self) -> float:
+        """The least time between two pictures of a live view."""
+        # A mechanical shutter lasts some 200,000 pictures, which a forgotten live view takes in five days.
+        return 2.0 if self.has_mechanical_shutter else 0.1
+
+    @property
     def shortest_exposure_s(self) -> float:
         return float(self.model_json_schema()["properties"]["exposure_s"].get("minimum", 1e-4))
 

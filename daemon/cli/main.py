@@ -10,6 +10,7 @@ import typer
 
 from scotopic.config.errors import ScotopicError
 from scotopic.daemon.cli import (
+    align,
     calibrate,
     console,
     control,
@@ -51,6 +52,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "reprocess": reprocess.reprocess,
     "init": init.init,
     "doctor": doctor.doctor,
+    "align": align.align,
     "calibrate": calibrate.calibrate,
     "keys": network.keys,
     "worker": network.worker,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scotopic.config.errors import ScotopicError
+from scotopic.daemon.console.alignment_run import AlignmentRun
 from scotopic.daemon.console.calibration_run import CalibrationRun
 from scotopic.daemon.console.exports import Exports
 from scotopic.daemon.console.link import DaemonLink
@@ -17,6 +18,7 @@ class Console:
         self.exports = Exports(daemon_port)
         self.replay: Replay | None = None
         self.scan: ScanRun | None = None
+        self.aligning: AlignmentRun | None = None
         self.calibrations: dict[tuple[str, bool, str], CalibrationRun] = {}
         """The last of each procedure, so that measuring one leaves the unsaved findings of the others."""
 
@@ -38,6 +40,14 @@ class Console:
     def cancel_scan(self) -> None:
         if self.scan:
             self.scan.cancel()
+
+    def start_alignment(self, arm: bool | None) -> None:
+        if not (self.aligning and self.aligning.running):
+            self.aligning = AlignmentRun(self.link, arm)
+
+    def cancel_alignment(self) -> None:
+        if self.aligning:
+            self.aligning.cancel()
 
     def calibration(self, name: str) -> CalibrationRun | None:
         return self.calibrations.get(self._key(name))

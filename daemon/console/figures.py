@@ -1,7 +1,7 @@
 """What a view can put on the screen. These only describe: the painter does the work, and only on change."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
@@ -14,11 +14,17 @@ class Figure:
     caption: str = ""
     span: float = 1.0
     """Its share of the row's width."""
+    tone: Literal["", "bad", "stale"] = ""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Note(Figure):
     text: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Meter(Note):
+    """A number, as large as its place allows."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

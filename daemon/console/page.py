@@ -10,6 +10,7 @@ from functools import partial
 from nicegui import ui
 from nicegui.awaitable_response import AwaitableResponse
 
+from scotopic.daemon.console.align_page import align_page
 from scotopic.daemon.console.calibrate_page import calibrate_page
 from scotopic.daemon.console.console import Console
 from scotopic.daemon.console.goal_panel import GoalPanel
@@ -29,6 +30,7 @@ _UNPROMPTED_S = 1.0
 _LATCHED = "LASER OFF holds: nothing emits until it is released."
 _TABS: dict[str, tuple[str, Callable[[Console], None]]] = {
     "/": ("Live", live_page),
+    "/align": ("Align", align_page),
     "/scan": ("Scan", scan_page),
     "/sessions": ("Sessions", sessions_page),
     "/calibrate": ("Calibrate", calibrate_page),

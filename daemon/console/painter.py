@@ -47,7 +47,7 @@ class Painter:
             state = _fingerprint(figure), size, self._limits.get(getattr(figure, "scale_of", None) or "")
             if state != self._sent.get(figure.key, (None,))[0]:
                 about = {"kind": type(figure).__name__, "title": figure.title, "caption": figure.caption}
-                changed[figure.key] = about | self._encode(figure, size)
+                changed[figure.key] = about | {"tone": figure.tone} | self._encode(figure, size)
             sent[figure.key] = state, figure
         is_news = changed or layout != self._layout
         self._layout, self._sent = layout, sent

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from scotopic.config.errors import DeviceError, RigError
-from scotopic.config.integral.devices import D850Settings
+from scotopic.config.integral.devices import CameraSettings, D850Settings
 from scotopic.config.integral.photo import Photo
 from scotopic.config.integral.sequence import IntegralSequenceSettings
 from scotopic.config.integral.view import ViewMeta
@@ -191,7 +191,7 @@ def test_a_resumed_scan_takes_only_the_views_that_are_missing(bench):
 def test_a_live_view_jogs_up_to_the_controllers_limits_and_leaves_pipelines_alone(monkeypatch):
     stage = {"driver": "grbl", "port": "emulated", "speed_mm_per_s": 200.0}
     with local_bench("sim-integral", SMALL | {"devices.stage": stage, "sequence.live_view": True}) as bench:
-        monkeypatch.setattr(scan_sequence, "_SHUTTER_INTERVAL_S", 0)
+        monkeypatch.setattr(CameraSettings, "live_interval_s", 0)
         changes = [
             {"sequence.jog_mm": [3, -2]},
             {"sequence.jog_mm": [80, -2]},

@@ -55,7 +55,7 @@ class Panel {
 
   show(figure) {
     this.figure = figure;
-    this.element.dataset.kind = figure.kind;
+    Object.assign(this.element.dataset, { kind: figure.kind, tone: figure.tone });
     setText(this.title, figure.title);
     setText(this.caption, figure.caption);
     setText(this.note, figure.text);

@@ -25,9 +25,6 @@ from scotopic.drivers.sequences.sequence import Sequence, Session
 
 _RETRY_PAUSE_S = 0.1
 _LEVELS = ("white_level", "white_balance", "electrons_per_count")
-_LIVE_INTERVAL_S = 0.1
-# A mechanical shutter lasts some 200,000 pictures, which a forgotten live view would take in five days.
-_SHUTTER_INTERVAL_S = 2.0
 _MOST_UNATTENDED_RELEASES = 150
 
 
@@ -123,8 +120,7 @@ class _Scanner:
         self._session.start_clock()
         started_s, viewpoint = time.monotonic(), Viewpoint(0, 0, target_mm)
         yield from self._view(LIVE_STREAM, viewpoint, self._centre_mm(travel_mm), cycle, ends_cycle=True)
-        interval_s = _SHUTTER_INTERVAL_S if self._camera.settings.has_mechanical_shutter else _LIVE_INTERVAL_S
-        self._session.wait(max(started_s + interval_s - time.monotonic(), 0))
+        self._session.wait(max(started_s + self._camera.settings.live_interval_s - time.monotonic(), 0))
 
     def _centre_mm(self, travel_mm: list[Span]) -> Point:
         return self._grid.centre_on(0, travel_mm[0]), self._grid.centre_on(1, travel_mm[1])
