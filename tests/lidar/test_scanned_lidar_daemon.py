@@ -147,3 +147,14 @@ def test_the_laser_locks_when_the_mirrors_stop_or_their_processes_do(client, mis
     assert client.wait()["outcome"] == "fault"
     world.repair()
     wait_until(mirrors.is_safe)
+
+
+def test_alignment_scans_a_few_lines_of_the_whole_region(client):
+    before = client.rig()
+    with client.align() as alignment:
+        reading = next(iter(alignment))
+        assert reading.interval_s < 0.15
+        assert client.rig()["devices"]["mirrors"]["rows"] < SHAPE[0]
+    assert reading.gauges["Count rate"].value > 0
+    assert 1.4 < reading.curve.x[reading.curve.y.argmax()] < 2.5
+    assert client.rig() == before

@@ -7,6 +7,7 @@ import numpy as np
 
 from scotopic.client import Message
 from scotopic.config.lidar.timing import MIRRORS, range_m_per_ps
+from scotopic.daemon.benches.lidar.alignment import pile_up_warning
 from scotopic.daemon.console.figures import Cloud, Figure, Line, Note, Plot, Rows
 from scotopic.daemon.console.latest import Messages
 from scotopic.daemon.console.link import DaemonLink
@@ -14,8 +15,6 @@ from scotopic.daemon.console.view import View, picture_of, with_truth
 from scotopic.daemon.console.wording import number_text
 
 _TRACE_S = 30.0
-_PILE_UP_PHOTONS_PER_PULSE = 0.05
-_SATURATED_SHARE = 0.9
 _DRAWN = ("depth_m", "intensity")
 _MAPS = (*_DRAWN, "depth_sigma_m", "confidence")
 _TAGGER_COUNTS = {
@@ -54,12 +53,7 @@ class LidarView(View):
 
     def warning(self) -> str:
         newest = self.outputs(self.pipeline, self.link.latest.messages).get("histogram")
-        header = newest.header if newest else {}
-        if header.get("pile_up", 0) > _PILE_UP_PHOTONS_PER_PULSE:
-            return f"Pile-up: {header['pile_up']:.2f} photons a pulse bias the range. Dim the laser."
-        if header.get("firing_share", 0) > _SATURATED_SHARE:
-            return "Pile-up: the pixels fire in nearly every frame. Dim the light or shorten the frame."
-        return ""
+        return pile_up_warning(newest.header) if newest else ""
 
     def bench_rows(self, outputs: Messages, messages: Messages) -> Rows:
         newest = outputs.get("depth_m")
