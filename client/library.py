@@ -91,10 +91,10 @@ class Library:
     def _refreshed(self) -> list[Listing]:
         index = {}
         for name, (state, size_bytes) in self._survey().items():
-            known = self._index.get(name)
-            index[name] = (
-                known if known and known[0] == state else (state, _read(self.folder / name, size_bytes))
-            )
+            known_state, listing = self._index.get(name, ("", Listing(name)))
+            # Permissions, or another program's lock, change with no sign in the state.
+            is_current = known_state == state and listing.time_s is not None
+            index[name] = state, listing if is_current else _read(self.folder / name, size_bytes)
         if index != self._index:
             self._index = index
             with suppress(OSError):

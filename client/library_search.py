@@ -46,7 +46,9 @@ def _value_test(text: str) -> _Test:
         low, high = float(low_text or "-inf"), float(high_text or "inf" if colon else low_text)
     except ValueError:
         wanted = parse_value(text)
-        return lambda value: value == wanted or str(value).casefold() == text.casefold()
+        choices = [wanted, *wanted] if isinstance(wanted, list) else [wanted]
+        words = [word.strip() for word in (text.casefold(), *text.casefold().split(","))]
+        return lambda value: value in choices or str(value).casefold() in words
     return lambda value: low <= value <= high if isinstance(value, int | float) else value == text
 
 

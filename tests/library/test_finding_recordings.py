@@ -45,6 +45,7 @@ def test_terms_find_by_note_date_rig_and_setting(folder):
     assert names("tank", "date=2026-3-2:2026-03-14") == names("delayer.delay_ps=13e3") == ["milk"]
     assert names("delay_ps=:12000") == names("date=:2026-03-01") == ["clear"]
     assert names("turbidity_ntu=20:60") == names("method=cs-srcnn", "rig=none") + names("notes=a=b")
+    assert names("delay_ps=12000,13000") == names("rig=sim-lidar, other") == ["milk", "clear"]
     assert names("date=today") == names("outcome=fault") == []
     for term, cause in {"dealy_ps=1": "did you mean delay_ps", "date=14/3/2026": "is not a date"}.items():
         with pytest.raises(ScotopicError, match=cause):
