@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.items import Table
 
 from scotopic.config.errors import RigError
 from scotopic.config.overrides import SECTIONS, differing_keys, flattened
@@ -60,9 +61,19 @@ def _edited(content: bytes, values: Mapping[str, Any]) -> bytes:
         if value is None:
             table.pop(name, None)
         else:
-            table[name] = value
+            _put(table, name, value)
     text = document.as_string().replace("\n", "\r\n" if b"\r\n" in content else "\n")
     return text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
+
+
+def _put(table: Any, name: str, value: Any) -> None:
+    """A new key follows the table's last one. Comments below that may be a table that is switched off."""
+    body = table.value.body if isinstance(table, Table) and name not in table else []
+    below = []
+    while body and body[-1][0] is None:
+        below.append(body.pop())
+    table[name] = value
+    body.extend(reversed(below))
 
 
 def _parsed(content: bytes, folder: Path) -> Rig:

@@ -3,6 +3,7 @@ import pytest
 from scotopic.config.errors import RigError
 from scotopic.config.rig_file import load_rig, rig_path
 from scotopic.config.rig_saving import save_settings
+from scotopic.config.rig_template import rig_template
 
 RIG = """\
 # The tank in room 4.
@@ -57,3 +58,12 @@ def test_a_copy_keeps_its_paths_and_overwrites_nothing(source, tmp_path):
         save_settings(source, in_force, CHANGES, copy)
     with pytest.raises(RigError, match="name a new file"):
         save_settings(rig_path("sim-lidar"), load_rig("sim-lidar").to_document(), ())
+
+
+def test_a_new_key_stays_above_a_table_that_is_commented_out(source):
+    text, changes = rig_template("lidar"), {"pipelines.depth.window_cycles": 3}
+    source.write_text(text, "utf-8")
+    save_settings(source, load_rig(source, changes).to_document(), changes)
+    above, below = source.read_text("utf-8").split("window_cycles = 3\n")
+    assert above + below == text
+    assert "# [pipelines." in below
