@@ -12,6 +12,7 @@ from scotopic.client.recording import Recording
 from scotopic.client.wire import encode
 from scotopic.config.overrides import with_changes
 from scotopic.daemon.library.thumbnails import thumbnail
+from scotopic.daemon.processes.background import free_port
 from scotopic.daemon.recording import RecordingWriter
 
 SCOTOPIC = [sys.executable, "-m", "scotopic.daemon"]
@@ -22,7 +23,7 @@ def fill(library: Library, count: int) -> None:
     """Copies of one real session, each with notes and a setting of its own."""
     original = library.folder.parent / "original.mcap"
     session = ["run", "sim-lidar", "--frames=1", "--set=pooled.method=xcorr", f"--record={original}"]
-    subprocess.run([*SCOTOPIC, *session], check=True, capture_output=True)
+    subprocess.run([*SCOTOPIC, *session, f"--port={free_port()}"], check=True, capture_output=True)
     start, *rest = Recording(original).messages("session/", "result/pooled/depth_m", "event")
     for number in range(count):
         rig = with_changes(start.header["rig"], {"delayer.delay_ps": 10_000 + number})

@@ -1,4 +1,4 @@
-"""Every `reconstruct` method and `export`, as a function and as a command, on usual and far larger inputs.
+"""Every `reconstruct` method, `export` and `scan`, as a function and a command, on usual and large inputs.
 
 A case is flagged when its time or memory grows over twice as fast as its job. A function's memory is the peak
 of what it allocates; a command's is its resident set. Times are of processor use on one thread, since idle

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from scotopic.config.integral import pipeline as integral
 from scotopic.config.methods import MethodOf
 from scotopic.config.single_pixel import pipeline as single_pixel
 from scotopic.config.single_pixel.patterns import PatternSet
+from scotopic.daemon.cli.scan import scan
 from scotopic.daemon.exports.from_recording import Selection, export_recording
 from scotopic.daemon.processes.background import free_port
 from scotopic.pipelines.integral.preparation.views import Views
@@ -67,9 +69,9 @@ def photon_lists(folder: Path) -> Iterator[Case]:
     """A longer time axis with the same photons is no larger a job."""
     shape = (96, 96)
     for ticks in (4000, 4_000_000):
-        scan = photon_scan(shape, ticks, FWHM_BINS, signal=5, background=5)
-        table = np.column_stack([*np.divmod(scan.pixels, shape[1]), scan.ticks])
-        take_in = partial(from_photons, scan.pixels, scan.ticks, shape)
+        photons = photon_scan(shape, ticks, FWHM_BINS, signal=5, background=5)
+        table = np.column_stack([*np.divmod(photons.pixels, shape[1]), photons.ticks])
+        take_in = partial(from_photons, photons.pixels, photons.ticks, shape)
         yield from lidar_cases(f"96x96 over {ticks:,} ticks", 1, table, take_in, folder)
 
 
@@ -113,15 +115,20 @@ def light_fields(folder: Path) -> Iterator[Case]:
             yield Case(method, title, job, partial(work, views, method), [*arguments, f"--method={method}"])
 
 
+def recorded(rig: str, cycles: int, folder: Path, *options: str) -> Path:
+    path = folder / f"{rig}-{cycles}.mcap"
+    session = ["run", rig, f"--frames={cycles}", f"--port={free_port()}", "--record", path]
+    subprocess.run([*SCOTOPIC, *session, *options], check=True, capture_output=True)
+    return path
+
+
 def exports(folder: Path) -> Iterator[Case]:
     def work(path: Path, output: Path) -> None:
         with Recording(path) as recording:
             export_recording(recording, output, Selection())
 
     for cycles in (3, 30):
-        path = folder / f"{cycles}.mcap"
-        session = ["run", "sim-lidar-max", f"--frames={cycles}", f"--port={free_port()}", "--record", path]
-        subprocess.run([*SCOTOPIC, *session], check=True, capture_output=True)
+        path = recorded("sim-lidar-max", cycles, folder)
         for suffix in (".h5", ".npz", ".tiff", ".ply", ".png"):
             output, title = folder / f"export{suffix}", f"{cycles} cycles of sim-lidar-max"
             arguments = ["export", path, "-o", output]
@@ -131,6 +138,35 @@ def exports(folder: Path) -> Iterator[Case]:
                 yield Case(suffix, title, cycles / 3, partial(work, path, output), arguments, fills_disk=True)
 
 
+def stretches(folder: Path) -> Iterator[Case]:
+    def work(path: Path) -> object:
+        with Recording(path) as recording:
+            return recording.calibrated()
+
+    for rig, usual in {"lidar": 10, "lidar-scanned": 1, "single-pixel-video": 30, "integral": 1}.items():
+        for job in (1, 10):
+            path = recorded(
+                f"sim-{rig}", job * usual, folder, *["--set=sequence.rows=1"] * (rig == "integral")
+            )
+            arguments = ["export", path, "--calibrated", "-o", folder / "calibrated.h5"]
+            yield Case(rig, f"{job * usual} cycles", job, partial(work, path), arguments, fills_disk=True)
+            path.unlink()
+
+
+def scans(folder: Path) -> Iterator[Case]:
+    """Of a recording, so that no bench sets the pace."""
+
+    def work(axis: str) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            scan([axis], Path(scratch, "scan.h5"), recording=str(path))
+
+    path = recorded("sim-lidar", 1, folder)
+    for points in (10, 100):
+        axis = f"pooled.refractive_index=1:1.5:{points}"
+        arguments = ["scan", axis, "--recording", path, "-o", folder / f"{points}.h5"]
+        yield Case("scan", f"{points} points", points / 10, partial(work, axis), arguments)
+
+
 FAMILIES = {
     "cubes": cubes,
     "photon-lists": photon_lists,
@@ -138,4 +174,6 @@ FAMILIES = {
     "random": partial(sweeps, "random", (32, 64), MethodOf("single-pixel").names()),
     "light-fields": light_fields,
     "exports": exports,
+    "calibrated": stretches,
+    "scans": scans,
 }

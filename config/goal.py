@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from scotopic.config.rig import Rig
 
 _METRES = {"um": 1e-6, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
-_NUMBER = r"\d{1,20}(?:\.\d{1,20})?(?:e[+-]?\d{1,2})?"
+_NUMBER = r"\d{1,20}(?:\.\d{1,20})?(?:[eE][+-]?\d{1,2})?"
 _GOAL = re.compile(
     rf"(?:(?P<pipeline>[\w-]+): ?)?(?P<number>{_NUMBER}) ?(?:(?P<photons>photons)|% ?(?:right|"
     rf"(?:of the surface )?within (?P<within>{_NUMBER}) ?(?P<unit>{'|'.join(_METRES)})"

@@ -23,7 +23,7 @@ def scan(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.h5", help="A new file.")],
     rig: opt.OwnRig = None,
     recording: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Scan pipelines' settings on this recording instead.")
+        str | None, typer.Option(metavar="NAME", help="Scan pipelines' settings on this recording instead.")
     ] = None,
     assignments: opt.Assignments = None,
     cycles: Annotated[
@@ -68,6 +68,7 @@ def scan(
     if tethered:
         on_end_of_input(cancel.set)
     from scotopic.client import Client
+    from scotopic.client.library import Library
     from scotopic.daemon.scans.job import Job
     from scotopic.daemon.scans.progress import progress_text
     from scotopic.daemon.scans.scan_file import check_scan_path
@@ -77,7 +78,8 @@ def scan(
         grid, output, cycles, duration_s, until, settle_s, arm, record, notes, resume, report, say, cancel
     )
     if recording:
-        lost = job.on_recording(recording, changes, live_only=live_only)
+        with Library().open(recording) as recorded:
+            lost = job.on_recording(recorded, changes, live_only=live_only)
     elif rig:
         lost = job.on_own_daemon(rig, changes, port)
     else:

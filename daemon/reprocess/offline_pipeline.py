@@ -1,7 +1,7 @@
 """Feeds a recording to a pipeline as a live worker does."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import chain, takewhile
 from pathlib import Path
@@ -34,7 +34,7 @@ class OfflinePipeline:
     def __init__(self, recording: Recording, rig: RecordedRig, name: str) -> None:
         self._recording, self._rig, self._name = recording, rig, name
         self._notices: list[str] = []
-        self._calibrations = _calibrations(recording)
+        self._calibrations = recorded_calibrations(recording)
         self._feeder = self._started(recording.start)
 
     @cached_property
@@ -109,13 +109,10 @@ class OfflinePipeline:
 
     def _judged(self, message: Message) -> Message:
         """Which calibrations fit is decided anew, since the user may have changed settings."""
-        bench = describe_bench(self._rig.document_at(message.header), message.header.get("devices", {}))
-        withdrawn = []
-        for name, calibration in self._calibrations.items():
-            if problem := misfit(calibration, bench):
-                withdrawn.append(name)
-                self._notice(f"{name.removeprefix(CALIBRATION_PREFIX)} is not applied: {problem}")
-        return Message(message.topic, {**message.header, "withdrawn": withdrawn})
+        withdrawn = misfits(self._calibrations, self._rig.document_at(message.header), message.header)
+        for text in withdrawn.values():
+            self._notice(text)
+        return Message(message.topic, {**message.header, "withdrawn": list(withdrawn)})
 
     def _reconstruct(self) -> Result:
         result = self._feeder.pipeline.reconstruct()
@@ -133,7 +130,17 @@ class OfflinePipeline:
         return envelope | {"settings": envelope["settings"] | names}
 
 
-def _calibrations(recording: Recording) -> dict[str, Output]:
+def misfits(calibrations: Mapping[str, Output], rig: Meta, header: Meta) -> dict[str, str]:
+    """A notice for each that does not fit `rig` and the devices of a `session/start` or `session/change`."""
+    bench = describe_bench(rig, header.get("devices", {}))
+    return {
+        name: f"{name.removeprefix(CALIBRATION_PREFIX)} is not applied: {problem}"
+        for name, calibration in calibrations.items()
+        if (problem := misfit(calibration, bench))
+    }
+
+
+def recorded_calibrations(recording: Recording) -> dict[str, Output]:
     """They all come before the first block."""
     messages = recording.messages(ASSET_PREFIX + CALIBRATION_PREFIX, RAW_PREFIX)
     assets = takewhile(lambda message: message.topic.startswith(ASSET_PREFIX), messages)

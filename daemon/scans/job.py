@@ -71,34 +71,31 @@ class Job:
                 self._on_bench(client, rig, file)
             return self._finish(file)
 
-    def on_recording(self, path: Path, changes: Mapping[str, Any], *, live_only: bool) -> int:
+    def on_recording(self, recording: Recording, changes: Mapping[str, Any], *, live_only: bool) -> int:
         """With `live_only` the grid may name no file and no code, as in a control request."""
         if self.duration_s or self.until or self.settle_s or self.arm or self.record:
             raise InputError(
                 "a scan of a recording takes no --duration, --until, --settle, --arm or --record"
             )
-        with Recording(path) as recording:
 
-            def check(point: Mapping[str, Any]) -> None:
-                with recorded_rig(recording, {**changes, **point}) as rig:
-                    check_rig(rig.at(recording.start, pipelines))
+        def check(point: Mapping[str, Any]) -> None:
+            with recorded_rig(recording, {**changes, **point}) as rig:
+                check_rig(rig.at(recording.start, pipelines))
 
-            with recorded_rig(recording, changes) as recorded:
-                document, keys = recorded.document_at(recording.start), self.grid.full_keys
-                if others := [key for key in keys(document) if not key.startswith("pipelines.")]:
-                    raise InputError(
-                        f"{others[0]}: only a recorded pipeline's settings can change afterwards"
-                    )
-                if live_only:
-                    self.grid.check(SettingsInForce(recorded.at(recording.start)).checked)
-            pipelines = list(dict.fromkeys(key.split(".")[1] for key in keys(document)))
-            self.grid.check(check)
-            points = RecordedPoints(recording, pipelines, finished_cycles(recording)[: self.cycles])
-            plan = {"recording": recording.start["session"], "cycles": self.cycles}
-            with self._file(document, plan, {"recording": path.name}) as file:
-                with self._stoppable(file):
-                    self._fill(file, lambda point: points({**changes, **point}))
-                return self._finish(file)
+        with recorded_rig(recording, changes) as recorded:
+            document, keys = recorded.document_at(recording.start), self.grid.full_keys
+            if others := [key for key in keys(document) if not key.startswith("pipelines.")]:
+                raise InputError(f"{others[0]}: only a recorded pipeline's settings can change afterwards")
+            if live_only:
+                self.grid.check(SettingsInForce(recorded.at(recording.start)).checked)
+        pipelines = list(dict.fromkeys(key.split(".")[1] for key in keys(document)))
+        self.grid.check(check)
+        points = RecordedPoints(recording, pipelines, finished_cycles(recording)[: self.cycles])
+        plan = {"recording": recording.start["session"], "cycles": self.cycles}
+        with self._file(document, plan, {"recording": recording.path.name}) as file:
+            with self._stoppable(file):
+                self._fill(file, lambda point: points({**changes, **point}))
+            return self._finish(file)
 
     def _check(self, rig: Rig) -> None:
         def check(point: Mapping[str, Any]) -> None:

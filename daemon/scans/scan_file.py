@@ -23,7 +23,7 @@ from scotopic.daemon.scans.grid import Grid, Place
 
 SCAN_FORMAT_VERSION = 1
 # A large file is saved less often than after every point, so that saving takes a fifth of the time at most.
-_QUICK_SAVE_S = 0.5
+_LARGE_BYTES = 20_000_000
 _WORK_PER_SAVE = 4
 _COPIES = 3
 """On the disk while saving: the draft, the file, and its successor."""
@@ -87,7 +87,8 @@ class ScanFile:
             file.attrs.update(self._draft.attrs, complete=int(not self.missing()))
             copy_labelled(self._draft, self._grid, file)
         took_s, self._unsaved = time.monotonic() - began_s, False
-        self._next_save_s = time.monotonic() + _WORK_PER_SAVE * took_s * (took_s > _QUICK_SAVE_S)
+        is_large = self._path.stat().st_size > _LARGE_BYTES
+        self._next_save_s = time.monotonic() + _WORK_PER_SAVE * took_s * is_large
 
     def _check_space(self, point_bytes: int) -> None:
         needed, free = _COPIES * point_bytes * len(self.missing()), shutil.disk_usage(self._folder).free

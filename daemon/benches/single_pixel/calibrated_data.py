@@ -1,28 +1,29 @@
 """A recording's readings as a single-pixel method gets them."""
 
-from typing import Any
-
-from numpy.typing import NDArray
+import numpy as np
 
 from scotopic.client.recording import Recording
 from scotopic.config.errors import InputError
-from scotopic.config.single_pixel.patterns import PatternSet
+from scotopic.config.frames import CALIBRATION_PREFIX
+from scotopic.config.single_pixel.calibration import DARK_V
+from scotopic.config.single_pixel.patterns import ASSET_PREFIX, PatternSet
 from scotopic.daemon.library.stretch import Arrays, Stretch
+from scotopic.pipelines.single_pixel.preparation.arrays import pattern_array, reading_array
 
 
 def calibrated_data(recording: Recording, start_s: float, stop_s: float) -> Arrays:
     stretch = Stretch(recording, "raw/daq/readings", start_s, stop_s)
-    sweeps = stretch.each_cycle(readings_as_given, "readings", "set_id", window_cycles=1)
-    if (set_ids := sweeps.pop("set_id")).min() != set_ids.max():
-        raise InputError(f"{stretch.name} the patterns change; choose other times")
-    return sweeps | {
-        "patterns": stretch.last_cycle(patterns_as_given, window_cycles=1).outputs["patterns"].data
-    }
-
-
-def readings_as_given(readings: NDArray[Any], *, pattern_set: PatternSet) -> dict[str, Any]:
-    return {"readings": readings, "set_id": hash(pattern_set.id)}
-
-
-def patterns_as_given(readings: NDArray[Any], patterns: NDArray[Any]) -> Arrays:
-    return {"patterns": patterns}
+    readings, times_s, patterns_id = [], list[float](), ""
+    for time_s, block, assets in stretch.blocks():
+        sweep, dark = block.dense()[-1].astype(np.float64), assets.get(CALIBRATION_PREFIX + DARK_V)
+        if not times_s:
+            patterns_id = block.meta["patterns_id"]
+            if ASSET_PREFIX + patterns_id not in assets:
+                raise InputError(f"{recording.path}: the pattern set {patterns_id} cannot be read from it")
+            pattern_set = PatternSet.from_asset(assets[ASSET_PREFIX + patterns_id])
+            patterns = pattern_array(pattern_set, signed=sweep.ndim == 2)
+        elif block.meta["patterns_id"] != patterns_id:
+            raise InputError(f"{stretch.name} the patterns change at {time_s:g} s; split it there")
+        readings.append(reading_array(sweep, signed=False, dark=dark.data.item() if dark else None))
+        times_s.append(time_s)
+    return {"readings": np.array(readings), "time_s": np.array(times_s), "patterns": patterns}
