@@ -37,9 +37,13 @@ def plan_rerun(recording: Recording, rig: Mapping[str, Any]) -> Rerun:
         table, _, name = key.rpartition(".")
         if not key.startswith(_COMPARED) or key not in recorded:
             continue
-        if table not in tables:
+        then, now = (settings.get(f"{table}.driver") for settings in (recorded, present))
+        if table.count(".") == 1 and table not in tables:
             warnings.append(f"this rig has no [{table}], as the recording had")
-        elif tables[table].is_live(name) and not own_function(str(recorded[key])):
+        elif then != now:
+            # The same number, such as a laser's intensity, may mean far more to another instrument.
+            warnings.append(f"[{table}] keeps its settings, as it is a {now} and was a {then!s:.200}")
+        elif table in tables and tables[table].is_live(name) and not own_function(str(recorded[key])):
             changes[key] = recorded[key]
         else:
             warnings.append(f"{key} is {present.get(key)} in this rig, and was {recorded[key]!s:.200}")

@@ -12,7 +12,9 @@ from scotopic.config.rig import RecordingSettings
 from scotopic.daemon.recording import RecordingWriter
 
 
-def write_results(path: Path, frames: Sequence[Any], start: Meta, limits: RecordingSettings) -> None:
+def write_results(
+    path: Path, frames: Sequence[Any], start: Meta, summary: Meta, limits: RecordingSettings
+) -> None:
     """`frames` has three for each message, and `start` is the header of the `session/start`."""
     writer = RecordingWriter(
         path, file_limit_bytes=limits.file_limit_gb * 1e9, reserve_bytes=limits.reserve_gb * 1e9
@@ -21,6 +23,4 @@ def write_results(path: Path, frames: Sequence[Any], start: Meta, limits: Record
         writer.write(encode(Message(SESSION_START, start)))
         for first in range(0, len(frames), 3):
             writer.write(frames[first : first + 3])
-        writer.write(
-            encode(Message("event", {"session": start["session"], "type": "end", "outcome": "completed"}))
-        )
+        writer.write(encode(Message("event", {**summary, "type": "end", "recording": None})))

@@ -130,7 +130,8 @@ async def _carry_out(request: Request, supervisor: Supervisor, is_connected: IsC
         case Query(command="rig"):
             settings, file = supervisor.settings, supervisor.options.rig_file
             origin = {"file": file and str(file), "changed": sorted(settings.changed_keys)}
-            return {"rig": settings.rig.to_document(), "lent": bool(leases.held), **origin}
+            is_lent = bool(leases.held or supervisor.lent_to_goal)
+            return {"rig": settings.rig.to_document(), "lent": is_lent, **origin}
         case EventsQuery(first_seq=first_seq):
             return {"events": supervisor.events.since(first_seq)}
         case Witness(name=name, seen=seen):

@@ -48,6 +48,9 @@ class Supervisor:
         self.leases = Leases(self.children, self.changes, self.bus, self.events, self.stop)
         self.session: Session | None = None
         self.summary: Json | None = None
+        self.last_session_rig = rig
+        self.lent_to_goal: Json = {}
+        """The settings that the session's goal changes, with the values that go back afterwards."""
         self.takes_sessions = True
         self._is_leaving = False
         self._wakefulness = Wakefulness(self.events, warn=not (rig.simulated or options.replay))
@@ -237,18 +240,19 @@ class Supervisor:
     async def _run(self, session: Session) -> None:
         document = self.settings.rig.to_document()
         for_goal = self._goal_settings(session)
-        unsteered = {key: look_up(document, key) for key in (*for_goal, *self._steered_keys(session))}
+        self.lent_to_goal = {key: look_up(document, key) for key in (*for_goal, *self._steered_keys(session))}
         try:
             if for_goal:
                 await self.changes.apply(for_goal)
             with self._wakefulness.kept():
                 self.summary = await session.run()
-            if unsteered:
-                await self.changes.apply(unsteered)
+            self.last_session_rig = self.settings.rig
+            if self.lent_to_goal:
+                await self.changes.apply(self.lent_to_goal)
             if self.summary["outcome"] == "fault":
                 self._fault = self._fault or session.faults[0]
         finally:
-            self.session = None
+            self.session, self.lent_to_goal = None, {}
             self._booted.set()
             # The settings from before would make the result again, from less than met the goal.
             if not for_goal:
