@@ -39,9 +39,9 @@ def describe(client: Client) -> Meta:
 
 def apply(client: Client, changes: Mapping[str, Any]) -> None:
     """Return only once they are in force."""
-    if client.set(changes)["applied"]:
+    if (reply := client.set(changes))["applied"]:
         return
-    deadline_s = time.monotonic() + _APPLY_S
+    changes, deadline_s = reply["changes"], time.monotonic() + _APPLY_S
     while waiting := [key for key, value in changes.items() if look_up(client.rig(), key) != value]:
         if time.monotonic() > deadline_s:
             raise RefusedError(f"the bench did not take {', '.join(waiting)} within {_APPLY_S:g} s")
