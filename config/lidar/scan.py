@@ -15,6 +15,8 @@ from scotopic.config.lidar.timing import FRAME, LINE_START, LINE_STOP, MIRRORS
 
 MAX_TICKS = 1 << 19
 _TICK_US = 20.0
+_QUICK_TICKS, _ENOUGH_DWELL_TICKS = 100_000, 3
+"""The mirrors rest while a pass is loaded, so a slow pass gets longer ticks."""
 _MAX_REVISIT_DWELLS = 16
 _TURNS_S = np.geomspace(1e-6, 10, 170)
 
@@ -109,7 +111,8 @@ def plan_pass(mirrors: MirrorSettings, revisit: str = "") -> Pass:
             f"devices.{MIRRORS}.dwell_us: the beam would sweep {speed_deg_per_s:,.0f} degrees a second, over "
             f"max_speed_deg_per_s ({mirrors.max_speed_deg_per_s:,.0f}); lengthen it, or narrow the region"
         )
-    dwell_ticks = math.ceil(round(dwell_s * 1e6 / _TICK_US, 6))
+    quick_ticks = max(_QUICK_TICKS // int(wanted.sum()), _ENOUGH_DWELL_TICKS)
+    dwell_ticks = min(math.ceil(round(dwell_s * 1e6 / _TICK_US, 6)), quick_ticks)
     while (planned := _timed(mirrors, lines, backward, dwell_s, dwell_ticks)).path.ticks[-1] > MAX_TICKS:
         if dwell_ticks == 1:
             raise RigError(
