@@ -66,6 +66,8 @@ def main() -> None:
     print_frame_rate("cs-srcnn", "random", 32, 300, 100)
     print_frame_rate("unrolled", "hadamard-radial", 32, 300, 100)
     print_frame_rate("unrolled", "hadamard-radial", 64, 1200, 30)
+    print_frame_rate("unrolled", "hadamard-radial", 64, 300, 125)
+    print_frame_rate("unrolled", "hadamard-radial", 128, 328, 30)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def in_order(name, readings):
     return readings[PatternSet.named(name, 32).hadamard_rows]
 
 
-@pytest.mark.parametrize("snr_db", [30, 200])
+@pytest.mark.parametrize("snr_db", [15, 30, 200])
 @pytest.mark.parametrize("name", FINE_DETAIL)
 def test_fine_detail_from_a_full_set_keeps_its_contrast(name, snr_db):
     scene = FINE_DETAIL[name]
@@ -72,17 +72,17 @@ def test_fine_detail_from_a_full_set_keeps_its_contrast(name, snr_db):
 
 
 @pytest.mark.parametrize(
-    "patterns",
-    [PatternSet.named("random", 16, 400), PatternSet.from_masks(np.eye(256).reshape(-1, 16, 16))],
+    ("patterns", "snr_db"),
+    [(PatternSet.named("random", 16, 400), 15), (PatternSet.from_masks(np.eye(256).reshape(-1, 16, 16)), 60)],
     ids=["more random masks than pixels", "a raster scan with no dark reading"],
 )
-def test_a_code_keeps_its_contrast_through_other_patterns(patterns):
+def test_a_code_keeps_its_contrast_through_other_patterns(patterns, snr_db):
     scene = FINE_DETAIL["code"][:16, :16]
-    assert contrast(image_of(patterns, measure(patterns, scene, 60)), scene) > 0.9
+    assert contrast(image_of(patterns, measure(patterns, scene, snr_db)), scene) > 0.9
 
 
-@pytest.mark.parametrize("patterns", [ORDERED, RANDOM], ids=["ordered", "random"])
-@pytest.mark.parametrize("snr_db", [20, 40])
+@pytest.mark.parametrize("patterns", [ORDERED, RANDOM, FULL], ids=["ordered", "random", "full"])
+@pytest.mark.parametrize("snr_db", [20, 25, 40])
 def test_photographs_gain_half_a_db_over_tv_from_the_same_readings(patterns, snr_db):
     gains = []
     for name in PHOTOGRAPHS:

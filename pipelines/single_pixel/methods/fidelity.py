@@ -1,12 +1,17 @@
 """Holds the network to the readings: what they measure stands, and it fills in only the rest.
 
 The network's picture is taken as a guess whose error is largest where it has doubts. What it leaves of the
-readings is partly noise and partly that error, and the error's share is put back.
+readings is partly noise and partly that error, and the error's share is put back. Two other models of scenes
+then have their say: one of textures, and one of grey levels.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
+from scotopic.pipelines.single_pixel.methods.grey_levels import by_grey_levels
 from scotopic.pipelines.single_pixel.methods.residual import through_water
+from scotopic.pipelines.single_pixel.methods.textures import with_textures
 from scotopic.pipelines.single_pixel.methods.tv import solve_tv
 from scotopic.pipelines.single_pixel.preparation.forward import UPSCALE, as_patterns_see, bicubic
 from scotopic.pipelines.single_pixel.preparation.prior import Floats
@@ -21,6 +26,13 @@ _NEIGHBOURHOOD_PX = 2.0
 # Noise reaches this many times its mean power at one frequency in 160,000.
 _SIGNIFICANT_POWER = 12
 _MAX_STEPS = 25
+_TEXTURE_SHARE = 0.75
+_DETERMINED_SHARE = 0.9
+# The expected error by grey levels over that of the picture so far, between which the one gives way.
+_LEVELS_RANGE = (0.7, 1.5)
+_LEAST_CONTRAST = 0.96
+# Ratios of the scene's variance to the noise's.
+_CLEAR_OF_NOISE = (1.5, 4.0)
 
 
 def true_to_readings(
@@ -36,9 +48,10 @@ def true_to_readings(
     is_cut_out = float(np.interp(_beyond_two_levels(sharp), _CUT_OUT_RANGE, (undo_blur or not blur_px, 0)))
     undone = is_cut_out * (as_patterns_see(sharp, shape) - blurred)
     floor = sweep.floor if sweep.knows_black else -np.inf
-    means = np.maximum(
-        _restored(sweep, smooth + is_cut_out * (blurred - smooth), doubt, floor) + undone, floor
-    )
+    means, noise, excess = _restored(sweep, smooth + is_cut_out * (blurred - smooth), doubt, floor)
+    if is_cut_out < 1:
+        means += (1 - is_cut_out) * (_refined(sweep, means, noise, excess, floor) - means)
+    means = np.maximum(means + undone, floor)
     means += max(sweep.floor - float(means.min()), 0)
     detail = as_patterns_see(sharp, sharp.shape, round(1 - is_cut_out, 1) * blur_px * UPSCALE)
     return _with_means(detail, means, sweep.floor)
@@ -65,8 +78,11 @@ def _with_means(image: Floats, means: Floats, floor: float) -> Floats:
     return places.transpose(2, 0, 3, 1).reshape(image.shape)
 
 
-def _restored(sweep: Sweep, guess: Floats, doubt: Floats, floor: float) -> Floats:
-    """The posterior mean, for a Gaussian error whose variance at each pixel is learnt along with it."""
+def _restored(sweep: Sweep, guess: Floats, doubt: Floats, floor: float) -> tuple[Floats, float, float]:
+    """The posterior mean, for a Gaussian error whose variance at each pixel is learnt along with it.
+
+    It comes with the variances of the noise and of that error.
+    """
     # TV errs in other ways than the network does, and knows points, which the network never saw.
     tv = solve_tv(sweep).image
     misfit, tv_misfit = _power(sweep.misfit(guess)), _power(sweep.misfit(tv))
@@ -82,7 +98,27 @@ def _restored(sweep: Sweep, guess: Floats, doubt: Floats, floor: float) -> Float
     variances = excess * (0.9 * doubt**2 / _power(doubt) + 0.1 * gap / gap.mean())
     squares = (np.maximum(guess + _error(sweep, guess, variances, noise), floor) - guess) ** 2
     variances = 0.4 * variances + 0.3 * (squares + _nearby(squares)) / sweep.sensing.sampled_share
-    return guess + _error(sweep, guess, variances, noise)
+    return np.maximum(guess + _error(sweep, guess, variances, noise), floor), noise, excess
+
+
+def _refined(sweep: Sweep, image: Floats, noise: float, excess: float, floor: float) -> Floats:
+    image = image + _TEXTURE_SHARE * (with_textures(sweep, image, noise) - image)
+    if sweep.sensing.sampled_share < _DETERMINED_SHARE:
+        return image
+    levelled = by_grey_levels(sweep, noise, floor)
+    error = excess * levelled.noise / (excess + levelled.noise)
+    image += float(np.interp(levelled.error / error, _LEVELS_RANGE, (1, 0))) * (levelled.image - image)
+    return _with_contrast(sweep, image, noise)
+
+
+def _with_contrast(sweep: Sweep, image: Floats, noise: float) -> Floats:
+    """A posterior mean hedges towards grey. Where readings stand clear of the noise, it may only so far."""
+    flat = np.full_like(image, image.mean())
+    plain = sweep.misfit(flat)
+    signal = _power(plain) - noise
+    lacking = _LEAST_CONTRAST * signal / (_power(plain - sweep.misfit(image)) + 1e-12) - 1
+    share = np.interp(signal / noise, _CLEAR_OF_NOISE, (0, 1))
+    return image + float(share * np.clip(lacking, 0, 0.1)) * (image - flat)
 
 
 def _noise_variance(sweep: Sweep, guess: Floats, doubt: float, tv_misfit: float) -> float:
@@ -94,7 +130,8 @@ def _noise_variance(sweep: Sweep, guess: Floats, doubt: float, tv_misfit: float)
     left = min(float(powers.mean()), 1.25 * float(np.quantile(_nearby(powers), 0.25)))
     could_be_error = 1 / (1 + (left / (doubt**2 + 0.01**2)) ** 2)
     likely = left ** (1 - could_be_error) * min(left, tv_misfit) ** could_be_error
-    return float(min(likely, noise_ceiling(sweep) ** 2)) + 1e-12
+    most = min(left, noise_ceiling(sweep) ** 2)
+    return max(float(np.clip(likely, most / 2, most)), sweep.least_noise**2, 1e-12)
 
 
 def _with_gratings(sweep: Sweep, guess: Floats) -> Floats:
@@ -114,15 +151,17 @@ def _with_gratings(sweep: Sweep, guess: Floats) -> Floats:
 def _error(sweep: Sweep, guess: Floats, variances: Floats, noise: float) -> Floats:
     """By conjugate gradients, in units of each pixel's own deviation."""
     sensing, deviations = sweep.sensing, np.sqrt(variances)
-    nothing, scaling = 0 * sweep.coefficients, 1 / (variances * sensing.sampled_share + noise)
-    residual = deviations * sensing.correction(guess, sweep.coefficients, sensing.precisions)[0]
+    blank = replace(sweep, readings=0 * sweep.readings, coefficients=0 * sweep.coefficients)
+    scaling = 1 / (variances * sensing.sampled_share + noise)
+    residual = deviations * sensing.correction(guess, sweep.aim(guess), sensing.precisions)[0]
     error, direction, previous_energy = np.zeros_like(guess), np.zeros_like(guess), 1.0
     for _ in range(_MAX_STEPS):
         energy = float(np.vdot(residual, scaling * residual))
-        if energy <= 1e-3 * noise * len(nothing):
+        if energy <= 1e-3 * noise * len(sensing.precisions):
             break
         direction = scaling * residual + energy / previous_energy * direction
-        pull = sensing.correction(deviations * direction, nothing, sensing.precisions)[0]
+        move = deviations * direction
+        pull = sensing.correction(move, blank.aim(move), sensing.precisions)[0]
         response = noise * direction - deviations * pull
         step = energy / float(np.vdot(direction, response))
         error += step * direction
