@@ -25,7 +25,7 @@ EXPOSURES = (50, 100, 150, 300, 500)
 def print_photographs() -> None:
     scenes = [as_patterns_see(scene, (32, 32)) for scene in photographs()]
     print(
-        f"{len(scenes)} photographs at 32x32, at {SNRS_DB} dB: mean gain over tv (target 0.5) / over tuned TV"
+        f"{len(scenes)} photographs at 32x32, at {SNRS_DB} dB: mean (median) gain over tv, target 0.5 / over tuned TV"
     )
     for name, count in SETS:
         cells = []
@@ -34,7 +34,8 @@ def print_photographs() -> None:
             ours, tv, tuned = (
                 scores(trial.images(m, scenes), scenes) for m in ("unrolled", "tv", "tuned tv")
             )
-            cells.append(f"{(ours - tv).mean():+.2f} / {(ours - tuned).mean():+.2f}")
+            gains = (ours - tv).mean(axis=1)
+            cells.append(f"{gains.mean():+.2f} ({np.median(gains):+.2f}) / {(ours - tuned).mean():+.2f}")
         print(f"| {count} {name} | {' | '.join(cells)} |", flush=True)
 
 

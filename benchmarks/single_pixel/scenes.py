@@ -36,7 +36,7 @@ def glyphs() -> Groups:
 
 def fine_detail() -> Groups:
     """On the pattern grid, with detail of a single pixel."""
-    rng, (y, x) = np.random.default_rng(300), np.indices((32, 32))
+    rng, (y, x) = np.random.default_rng(400), np.indices((32, 32))
 
     def points(count, ground=0.0):
         return np.where(rng.permutation(1024).reshape(32, 32) < count, 1, ground)

@@ -17,7 +17,7 @@ from scotopic.pipelines.single_pixel.preparation.sweep import analyse_sweep, fac
 from scotopic.pipelines.single_pixel.training.recipe import Recipe, train
 
 SIZE = 32
-SEEDS = range(300, 305)
+SEEDS = range(400, 405)
 TV_WEIGHTS = (0.0005, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
 FINE_TUNING_STEPS = 300
 

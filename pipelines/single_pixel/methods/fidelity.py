@@ -11,7 +11,7 @@ import numpy as np
 
 from scotopic.pipelines.single_pixel.methods.grey_levels import by_grey_levels
 from scotopic.pipelines.single_pixel.methods.residual import through_water
-from scotopic.pipelines.single_pixel.methods.textures import with_textures
+from scotopic.pipelines.single_pixel.methods.textures import noise_where_flat, with_textures
 from scotopic.pipelines.single_pixel.methods.tv import solve_tv
 from scotopic.pipelines.single_pixel.preparation.forward import UPSCALE, as_patterns_see, bicubic
 from scotopic.pipelines.single_pixel.preparation.prior import Floats
@@ -122,16 +122,23 @@ def _with_contrast(sweep: Sweep, image: Floats, noise: float) -> Floats:
 
 
 def _noise_variance(sweep: Sweep, guess: Floats, doubt: float, tv_misfit: float) -> float:
-    """Noise is the same all over the picture, so it is at most what the guess leaves where it fits well.
+    """Noise is the same all over the picture, so it is at most what is left where the picture is plainest.
 
-    Where that is no more than the network's own doubt, it may all be error, and TV's misfit tells more.
+    Where that is little more than the network's own doubt, it may all be detail, and a second opinion counts.
     """
-    powers = sweep.sensing.inverse(sweep.misfit(guess)) ** 2 / sweep.sensing.sampled_share
-    left = min(float(powers.mean()), 1.25 * float(np.quantile(_nearby(powers), 0.25)))
-    could_be_error = 1 / (1 + (left / (doubt**2 + 0.01**2)) ** 2)
-    likely = left ** (1 - could_be_error) * min(left, tv_misfit) ** could_be_error
-    most = min(left, noise_ceiling(sweep) ** 2)
-    return max(float(np.clip(likely, most / 2, most)), sweep.least_noise**2, 1e-12)
+    sensing, ceiling = sweep.sensing, noise_ceiling(sweep) ** 2
+    leftover, error = sensing.inverse(sweep.misfit(guess)), doubt**2 + 0.01**2
+    if sensing.is_complete and min(guess.shape) > 2:
+        left, error = noise_where_flat(guess + leftover), error / 4
+        second, least = sweep.noise * tv_misfit**0.5, 0.0
+    else:
+        powers = leftover**2 / sensing.sampled_share
+        left = min(float(powers.mean()), 1.25 * float(np.quantile(_nearby(powers), 0.25)))
+        # TV's misfit can collapse to nothing.
+        second, least = tv_misfit, min(left, ceiling) / 2
+    could_be_detail = 1 / (1 + (left / error) ** 2)
+    likely = float(left ** (1 - could_be_detail) * min(left, second) ** could_be_detail)
+    return max(min(likely, ceiling), least, sweep.least_noise**2, 1e-12)
 
 
 def _with_gratings(sweep: Sweep, guess: Floats) -> Floats:

@@ -67,7 +67,8 @@ def noise_ceiling(sweep: Sweep) -> float:
     views = (readings, *even_views(sensing, sweep.coefficients))
     ceilings = [fit_peak(view, len(readings)).width for view in views]
     if sensing.is_complete:
-        ceilings.append(_width_of_levels(sensing.inverse(sweep.coefficients)))
+        picture = sensing.inverse(sweep.coefficients)
+        ceilings += [_width_of_levels(picture), _width_by_flatness(picture)]
     if sensing.spare_readings > 30:
         beyond_any_image = np.linalg.norm(sweep.readings - sensing.readings(sweep.coefficients))
         ceilings.append(float(beyond_any_image) / sensing.gain / sensing.spare_readings**0.5)
@@ -107,3 +108,11 @@ def _width_of_levels(image: Floats) -> float:
     (found,) = np.nonzero(beyond_chance > 0)
     widths = np.sqrt(-2 * np.log(beyond_chance[found])) / (2 * np.pi * (found + 1) / period)
     return float(widths.min(initial=np.inf))
+
+
+def _width_by_flatness(image: Floats) -> float:
+    """For evenly spread greys. Noise adds nothing to the fourth cumulant, and no scene's is below -2."""
+    squares = np.square(image - image.mean(), dtype=np.float64)
+    variance = squares.mean() + 1e-30
+    kurtosis = np.square(squares / variance).mean() - 3 + 3 * (24 / image.size) ** 0.5
+    return float(np.sqrt(variance * max(1 - (max(-kurtosis, 0) / 2) ** 0.5, 0)))
