@@ -17,7 +17,8 @@ from scotopic.testing import local_bench
 
 @pytest.fixture(scope="module")
 def session():
-    with local_bench(DEMO.rig, DEMO.changes) as bench:
+    srcnn = {"pipeline": "single-pixel", "method": "srcnn"}
+    with local_bench("sim-single-pixel", {"pipelines.srcnn": srcnn}) as bench:
         blocks = list(bench.blocks(3))
         return bench, blocks, bench.truth()["image"].data
 
@@ -110,12 +111,13 @@ def test_new_patterns_and_a_dark_calibration_take_effect(session):
     np.testing.assert_allclose(result.outputs["image"].data.ravel(), scene, atol=0.02)
 
 
-def test_demo_scores_every_method(session, tmp_path):
-    bench, blocks, truth = session
-    messages = {"truth/image": Message("truth/image", {}, truth)}
-    for name in bench.rig.pipelines:
-        topic = f"result/{name}/image"
-        messages[topic] = Message(topic, {}, bench.results(name, blocks)[-1].outputs["image"].data)
+def test_demo_scores_every_method(tmp_path):
+    with local_bench(DEMO.rig, DEMO.changes) as bench:
+        blocks = list(bench.blocks(1))
+        messages = {"truth/image": Message("truth/image", {}, bench.truth()["image"].data)}
+        for name in bench.rig.pipelines:
+            topic, image = f"result/{name}/image", bench.results(name, blocks)[-1].outputs["image"]
+            messages[topic] = Message(topic, image.meta, image.data)
     lines = DEMO.draw(messages, tmp_path / "demo.png")
-    assert [line.split(":")[0] for line in lines] == ["srcnn", "tv", "unrolled"]
+    assert [line.split(":")[0] for line in lines] == ["tv", "srcnn", "cs-srcnn", "unrolled"]
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
