@@ -24,9 +24,8 @@ EXPOSURES = (50, 100, 150, 300, 500)
 
 def print_photographs() -> None:
     scenes = [as_patterns_see(scene, (32, 32)) for scene in photographs()]
-    print(
-        f"{len(scenes)} photographs at 32x32, at {SNRS_DB} dB: mean (median) gain over tv, target 0.5 / over tuned TV"
-    )
+    print(f"{len(scenes)} photographs at 32x32, at {SNRS_DB} dB")
+    print("The mean (median) gain over tv, with a target of 0.5 / the mean gain over tuned TV")
     for name, count in SETS:
         cells = []
         for snr_db in SNRS_DB:
