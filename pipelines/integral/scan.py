@@ -84,6 +84,8 @@ class Scan:
         binning, views, tones = self.views.binning, self.views.binned, None
         if method.takes("counter"):
             views, tones = self._counter(views, settings).update()
+        else:
+            method = load_method("integral", "vcr")  # The header names what really made the planes.
         disparities_px = disparities_px or [rough_disparity(self.views)]
         planes = refocus(views, [disparity / binning for disparity in disparities_px], tones)
         return {"planes": self._as_planes(Output(planes), disparities_px, binning, method, settings)}

@@ -25,13 +25,15 @@ class Corrections:
         if name.startswith(CALIBRATION_PREFIX) and (own := name.removeprefix(CALIBRATION_PREFIX)) in NAMES:
             self._assets[own] = asset
 
+    def usable(self, view: ViewMeta, shape: tuple[int, ...]) -> set[str]:
+        return {name for name in self._assets if self._fitting(name, view, shape) is not None}
+
     def unusable(self, view: ViewMeta, shape: tuple[int, ...]) -> list[str]:
         """A notice for each attached calibration that does not fit the view."""
         return [
             f"{CALIBRATION_PREFIX}{name} does not fit these views' size, shutter or ISO, so it is not used; "
             "calibrate again"
-            for name in self._assets
-            if self._fitting(name, view, shape) is None
+            for name in sorted(self._assets.keys() - self.usable(view, shape))
         ]
 
     def less_dark(self, view: ViewMeta, pixels: Image) -> Image:
