@@ -33,6 +33,7 @@ class _Cycle:
     finished: bool = False
     was_stopped: bool = False
     notices: dict[str, None] = field(default_factory=dict)
+    calibrations: set[str] = field(default_factory=set)
 
     @property
     def views(self) -> int:
@@ -113,7 +114,13 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
             notices.append(f"{cycle.taken.size - cycle.views} of {cycle.taken.size} views are missing")
         if cycle.finished and scan.parallax_is_reversed():
             notices.append("the parallax runs backwards; check sequence.camera_right and camera_down")
-        meta = {"cycle": cycle.index, "views": cycle.views} | ({"stopped": True} if cycle.was_stopped else {})
+        meta = {
+            "method": outputs["planes"].meta["method"] if "planes" in outputs else self._method.name,
+            "calibrations": sorted(cycle.calibrations),
+            "cycle": cycle.index,
+            "views": cycle.views,
+            **({"stopped": True} if cycle.was_stopped else {}),
+        }
         return Result(outputs, cycle.first_frame, cycle.stop_frame, cycle.finished, "; ".join(notices), meta)
 
     def finish(self) -> list[Result]:
@@ -145,6 +152,7 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
             )
         cycle.stop_frame = block.first_frame + 1
         cycle.notices |= dict.fromkeys(corrections.unusable(view, pixels.shape))
+        cycle.calibrations |= corrections.usable(view, pixels.shape)
         self._make_room(cycle.scan.views)
         try:
             if (

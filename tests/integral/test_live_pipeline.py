@@ -143,6 +143,8 @@ def test_calibrations_apply_only_where_they_were_measured():
         assert image.data[:5].mean() == pytest.approx(offset, abs=0.5)
         assert (image.meta["noise_read_variance"] == [9] * 3) == (iso == 400)
         assert ("calibrate again" in result.notice) == (iso == 800)
+        assert result.meta["calibrations"] == (sorted(assets) if iso == 400 else [])
+        assert result.meta["method"] == "sweep-denoise"
 
 
 def test_the_stage_calibration_scales_depth_and_turns_the_offsets():
