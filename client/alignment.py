@@ -21,6 +21,7 @@ TREND_S = 30.0
 _GRACE_S = 1.0
 """How late a reading may be before the last one is stale."""
 _ASK_EVERY_S = 1.0
+_WARNING_S = 10.0
 
 
 def aid_of(bench: str) -> type[Aid]:
@@ -39,8 +40,7 @@ class Alignment:
         """The newest, however old."""
         self.best: dict[str, Gauge] = {}
         """The highest of each peaked gauge that had no alarm, since the settings last changed."""
-        self.warning = ""
-        """The daemon's last, since the settings last changed."""
+        self.warn("")
         self._bench, self._subscriber = bench, subscriber
         self._first = self._settings = bench.rig()
         self._history: deque[tuple[float, Mapping[str, Gauge]]] = deque(maxlen=10_000)
@@ -70,7 +70,7 @@ class Alignment:
         header = message.header
         if message.topic == "event":
             if header["type"] in ("warning", "fault"):
-                self.warning = header["message"]
+                self.warn(header["message"])
             elif header["type"] == "end":
                 self._raise_ending(header)
             return None
@@ -87,6 +87,15 @@ class Alignment:
             return "waiting for the first reading"
         return f"no reading for {age_s:.0f} s" if age_s > self._interval_s + _GRACE_S else ""
 
+    @property
+    def warning(self) -> str:
+        """The daemon's last. It expires, since nothing says when the operator's hand has mended its cause."""
+        text, until_s = self._warning
+        return text if time.monotonic() < until_s else ""
+
+    def warn(self, text: str) -> None:
+        self._warning = text, time.monotonic() + _WARNING_S
+
     def trend(self, name: str) -> list[tuple[float, float]]:
         """A gauge's recent values, each with the seconds by which it came before the newest."""
         history = [(time_s, gauges[name].value) for time_s, gauges in self._history.copy() if name in gauges]
@@ -97,7 +106,7 @@ class Alignment:
 
     def set(self, changes: Mapping[str, Any]) -> None:
         """Change live settings until the alignment ends."""
-        self.warning = ""
+        self.warn("")
         self._bench.set(changes)
         self._settings = with_changes(self._bench.rig(), self._bench.status()["pending"])
 

@@ -75,7 +75,7 @@ class _Screen:
         try:
             self._alignment.turn(self._knobs[self._chosen], clicks)
         except ScotopicError as refusal:
-            self._alignment.warning = str(refusal)
+            self._alignment.warn(str(refusal))
 
     def text(self, width: int, height: int) -> Text:
         alignment, reading = self._alignment, self._alignment.reading

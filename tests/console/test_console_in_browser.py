@@ -10,6 +10,7 @@ import time
 from zipfile import ZipFile
 
 import numpy as np
+import psutil
 import pytest
 import xarray
 from playwright.sync_api import expect, sync_playwright
@@ -62,6 +63,7 @@ MISFITS = """() => {
     ...parts.filter((one) => parts.some((other) => other !== one && meet(box(one), box(other)))),
   ].map((one) => one.outerHTML.slice(0, 80));
 }"""
+FONT_PX = "text => parseFloat(getComputedStyle(text).fontSize)"
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -162,6 +164,12 @@ def start_recording(page, rig):
     expect(page.locator(".recording")).to_contain_text("REC")
 
 
+def start_aligning(page):
+    go_to(page, "Align")
+    click(page, "Start aligning")
+    expect(page.locator(".recording")).to_have_text("not recording")
+
+
 def stop(page):
     click(page, "Stop")
     expect(page.locator(".state")).to_have_text("Idle")
@@ -230,7 +238,37 @@ class TestConsoleByItself:
             self.replay_and_export(page)
             self.painted_knn_reference(page, daemon.client)
             self.laser_off_ends_a_calibration(page, daemon.client)
+            self.laser_off_ends_an_alignment(page, daemon.client)
             self.lost_laser(page, world)
+
+    def laser_off_ends_an_alignment(self, page, client):
+        before = client.rig()
+        start_aligning(page)
+        expect(figure(page, "Count rate")).to_contain_text(re.compile(r"% of best .*\d [kM]Hz"))
+        expect(figure(page, "Pile-up")).to_contain_text("%")
+        see_it_change(page, "curve")
+        assert figure(page, "Count rate").locator("p").evaluate(FONT_PX) > 90
+        assert_whole_at_every_width(page, "End aligning")
+        click(page, "Delay +10")
+        expect(
+            page.get_by_text(f"Delay {before['devices']['delayer']['delay_ps'] + 1000} ps")
+        ).to_be_visible()
+
+        worker = psutil.Process(
+            next(pid for name, pid in client.status()["processes"].items() if "depth" in name)
+        )
+        worker.suspend()
+        try:
+            expect(figure(page, "Count rate")).to_contain_text(re.compile(r"no reading for \d+ s---"))
+        finally:
+            worker.resume()
+        expect(figure(page, "Count rate")).to_contain_text("best")
+        click(page, "LASER OFF")
+        expect(page.locator(".align .warning")).to_contain_text("an alignment was cancelled")
+        expect(figure(page, "Count rate")).to_be_hidden()
+        assert client.rig() == before
+        release(page)
+        go_to(page, "Live")
 
     def lidar_session(self, page, client, world):
         start_recording(page, "sim-lidar")
@@ -486,6 +524,18 @@ class TestConsoleByItself:
             expect(figure(page, "planes")).to_contain_text(f"Focused at {moved_mm:.0f} mm")
             replay_newest(page, "sim-integral", "depth_mm")
             self.refocus(page)
+            self.jog(page, daemon.client)
+
+    def jog(self, page, client):
+        start_aligning(page)
+        expect(figure(page, "view")).to_be_visible()
+        expect(figure(page, "Sharpness")).to_contain_text("best")
+        click(page, "Stage y -10")
+        expect(page.get_by_text("Stage y -5 mm")).to_be_visible()
+        assert_whole_at_every_width(page, "End aligning")
+        click(page, "End aligning")
+        expect(page.get_by_role("button", name="Start aligning")).to_be_enabled()
+        assert client.rig()["sequence"]["jog_mm"] == [0, 0]
 
     def last_value_wins(self, page, client):
         client.set({"sequence.settle_s": 1.0})

@@ -13,6 +13,7 @@ from scotopic.daemon.calibration import Calibrator
 from scotopic.daemon.console.painter import Painter
 from scotopic.daemon.console.view import view_for
 from scotopic.daemon.processes.background import background_daemon, free_port
+from scotopic.testing import wait_until
 
 CHANGES = {
     "name": "counted-video",
@@ -73,3 +74,17 @@ def test_a_held_pattern_streams_its_level_to_the_console_and_nothing_complains(c
     rows = view_for(link, rig.bench).rows()
     assert Painter().paint(rows, {})
     assert "count/s" in rows[0][0].text
+
+
+def test_alignment_meters_a_held_pattern_in_counts_a_second(client):
+    def level(alignment):
+        return next(iter(alignment)).gauges["Level"]
+
+    with client.align() as alignment:
+        lit = level(alignment)
+        assert (lit.unit, lit.alarm) == ("Hz", "")
+        alignment.turn(alignment.aid.knobs[0], -1)
+        wait_until(lambda: level(alignment).value < lit.value / 10)
+        assert alignment.turned_settings() == {"sequence.hold": "all-off"}
+        assert alignment.best["Level"].value < lit.value / 10
+    assert client.rig()["sequence"]["hold"] == "nothing"

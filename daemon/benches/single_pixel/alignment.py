@@ -25,7 +25,8 @@ class SinglePixelAid(Aid):
     def read(self, message: Message) -> Reading:
         header = message.header
         alarm = "Clipped: the true level is higher. Lower the gain or the light." * header["clipped"]
-        level = Gauge(float(message.array[-1]), header["unit"], is_peaked=True, alarm=alarm)
+        unit = header["unit"].replace("count/s", "Hz")  # A short unit leaves room for larger digits.
+        level = Gauge(float(message.array[-1]), unit, is_peaked=True, alarm=alarm)
         return Reading({"Level": level, "Of full scale": Gauge(header["peak_share"], "share")}, _INTERVAL_S)
 
 

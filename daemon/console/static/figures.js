@@ -59,6 +59,7 @@ class Panel {
     setText(this.title, figure.title);
     setText(this.caption, figure.caption);
     setText(this.note, figure.text);
+    this.note.style.setProperty("--letters", this.note.textContent.length);
     this.canvas.updates++;
     this.draw();
   }
