@@ -161,10 +161,10 @@ def scans(folder: Path) -> Iterator[Case]:
             scan([axis], Path(scratch, "scan.h5"), recording=str(path))
 
     path = recorded("sim-lidar", 1, folder)
-    for points in (10, 100):
+    for points in (5, 50):
         axis = f"pooled.refractive_index=1:1.5:{points}"
         arguments = ["scan", axis, "--recording", path, "-o", folder / f"{points}.h5"]
-        yield Case("scan", f"{points} points", points / 10, partial(work, axis), arguments)
+        yield Case("scan", f"{points} points", points / 5, partial(work, axis), arguments)
 
 
 FAMILIES = {

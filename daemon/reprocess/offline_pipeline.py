@@ -98,12 +98,12 @@ class OfflinePipeline:
         return [f"{self._name}: {text}" for text in (*changed, *self._notices)]
 
     def _started(self, header: Meta) -> PipelineFeeder:
-        rig = self._rig.at(header, [self._name])
-        settings = rig.pipelines[self._name]
+        # The feeder must not refer back to this, or its frames would wait for the garbage collector.
+        recorded, name = self._rig, self._name
+        rig = recorded.at(header, [name])
+        settings = rig.pipelines[name]
         pipeline = load_plugin("pipelines", settings.pipeline)(settings, rig)
-        feeder = PipelineFeeder(
-            pipeline, lambda header: self._rig.at(header, [self._name]).pipelines[self._name]
-        )
+        feeder = PipelineFeeder(pipeline, lambda header: recorded.at(header, [name]).pipelines[name])
         feeder.take(self._judged(Message(SESSION_START, header)))
         return feeder
 

@@ -55,6 +55,10 @@ def test_it_is_calibrated_in_counts_and_replays_identically(client, scotopic, tm
     assert done.returncode == 0, done.stderr
     live, replayed = images(first), images(again)
     assert 5 in live
+    with Recording(first) as recording:
+        data, counted = recording.calibrated(), recording.array("raw/daq/readings")[:]
+    assert np.array_equal(data["readings"], counted)
+    assert data["patterns"].shape == (64, 16, 16)
     assert all(np.array_equal(image, replayed[cycle]) for cycle, image in live.items())
 
 
