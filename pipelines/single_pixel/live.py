@@ -9,6 +9,7 @@ from scotopic.config.errors import InputError
 from scotopic.config.frames import CALIBRATION_PREFIX, Output, RawBlock, Result
 from scotopic.config.rig import Rig
 from scotopic.config.single_pixel.calibration import DARK_V
+from scotopic.config.single_pixel.kinds import COUNT_UNIT
 from scotopic.config.single_pixel.patterns import ASSET_PREFIX, PatternSet
 from scotopic.config.single_pixel.pipeline import MAX_WINDOW_CYCLES, SinglePixelPipelineSettings
 from scotopic.config.single_pixel.sequence import SinglePixelSequenceSettings
@@ -19,7 +20,6 @@ from scotopic.pipelines.single_pixel.methods.weights import read_weights, shippe
 from scotopic.pipelines.single_pixel.pooling import SweepPool
 from scotopic.pipelines.single_pixel.preparation.sweep import checked_readings
 
-COUNT_UNIT = "count"
 _CHECKS = "check that light reaches the detector, that its signal rises with light, and the marker's timing"
 
 

@@ -10,6 +10,7 @@ import typer
 
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Output
+from scotopic.config.single_pixel.kinds import COUNT_UNIT
 from scotopic.config.single_pixel.patterns import PATTERN_NAMES
 from scotopic.config.single_pixel.pipeline import SinglePixelPipelineSettings
 from scotopic.daemon.cli.checks import check_destinations, parse_options, refuse_options
@@ -20,7 +21,6 @@ from scotopic.pipelines.method import load_method
 from scotopic.pipelines.single_pixel.inputs import FileOptions, Measurement, read_measurement
 from scotopic.pipelines.single_pixel.inputs.mistakes import find_mistake
 from scotopic.pipelines.single_pixel.inputs.phase_steps import FOURIER_NAMES
-from scotopic.pipelines.single_pixel.live import COUNT_UNIT
 from scotopic.pipelines.single_pixel.methods.reconstructor import Reconstructor
 from scotopic.pipelines.single_pixel.methods.weights import read_weights
 

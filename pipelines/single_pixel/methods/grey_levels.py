@@ -35,12 +35,13 @@ def by_grey_levels(sweep: Sweep, noise: float, floor: float) -> Levelled:
         noisy = guess + sensing.correction(guess, sweep.coefficients, shares)[0] / measured
         found = _posterior(noisy, max(variance * (1 / measured - 1), noise / 2), floor)
         kept = min(found.error / found.noise, 0.95)
-        guess, variance = (found.image - kept * noisy) / (1 - kept), found.noise * kept / (1 - kept)
+        guess = ((found.image - kept * noisy) / (1 - kept)).astype(np.float32)
+        variance = found.noise * kept / (1 - kept)
     return found
 
 
 def _posterior(noisy: Floats, noise: float, floor: float) -> Levelled:
-    lowest, highest = float(noisy.min()), float(noisy.max()) + 1e-6
+    lowest, highest = float(noisy.min()), float(noisy.max()) + 1e-3
     values, levels = np.linspace(lowest, highest, _BINS), np.linspace(max(lowest, floor), highest, _LEVELS)
     counts = np.histogram(noisy, _BINS, (lowest, highest))[0] / noisy.size
     spacing = levels[1] - levels[0]

@@ -27,14 +27,15 @@ def with_textures(sweep: Sweep, first: Floats, noise: float) -> Floats:
     weighted, total = (gains * trust[:, None]).reshape(powers.shape), rows.T @ trust @ columns
 
     def filtered(image: Floats) -> Floats:
-        return down.T @ (weighted * (down @ image @ across.T)) @ across / total
+        kept: Floats = down.T @ (weighted * (down @ image @ across.T)) @ across / total
+        return kept
 
     measured = first + sensing.correction(first, sweep.coefficients, sensing.trust)[0]
     image = filtered(measured)
     if sensing.is_complete:
         return image
     # One round of ADMM makes up for patterns that measure some things better than others.
-    change = sensing.correction(2 * image - measured, sweep.coefficients, sensing.trust / 2)[0]
+    change = sensing.correction(2 * image - measured, sweep.coefficients, sensing.trust / np.float32(2))[0]
     return filtered(image + change)
 
 

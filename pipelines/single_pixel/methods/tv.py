@@ -128,9 +128,12 @@ def _denoise(
     left, above = flow[0, width - 1 :], flow[1]
     padded = np.zeros(pixels + width, np.float32)
     right, below = padded[1:], padded[width:]
-    has_right, has_below = np.full(pixels, step), np.full(pixels, step)
-    has_right[width - 1 :: width] = 0
-    has_below[pixels - width :] = 0
+    has_right, has_below = np.zeros(pixels, np.float32), np.zeros(pixels, np.float32)
+    for i in range(pixels - width):
+        has_below[i] = step
+    for start in range(0, pixels, width):
+        for i in range(start, start + width - 1):
+            has_right[i] = step
     for remaining in range(_DENOISING_STEPS, -1, -1):
         for i in range(pixels):
             padded[i] = max(u[i] + threshold * (across[i] - left[i] + down[i] - above[i]), lowest)

@@ -60,7 +60,8 @@ class DenseSensing(Sensing):
         return coefficients, from_cosines(self._spectrum * to_cosines(self.inverse(weights))), fit
 
     def components(self, readings: Floats) -> Floats:
-        return self.from_readings(readings) @ self._mixing
+        components: Floats = self.from_readings(readings) @ self._mixing
+        return components
 
     def from_readings(self, readings: Floats) -> Floats:
         coefficients: Floats = readings @ self._left / self._strengths
@@ -91,7 +92,7 @@ def _thin_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _project(rows: NDArray[np.int16], scales: Floats, image: Floats) -> Floats:
-    coefficients = np.empty(len(rows), np.float32)
+    coefficients = np.zeros(len(rows), np.float32)
     for k in range(len(rows)):
         total = np.float32(0)
         for i in range(len(image)):
@@ -106,8 +107,8 @@ def _correct(
 ) -> tuple[Floats, Floats]:
     """Forward and adjoint in one pass, four rows at a time, so that each row comes from memory once."""
     change = np.zeros(len(image), np.float32)
-    misfit = np.empty(len(rows), np.float32)
-    steps = np.empty(4, np.float32)
+    misfit = np.zeros(len(rows), np.float32)
+    steps = np.zeros(4, np.float32)
     last = len(rows) - 1
     for k in range(0, len(rows), 4):
         a, b, c, d = rows[k], rows[min(k + 1, last)], rows[min(k + 2, last)], rows[min(k + 3, last)]
@@ -118,7 +119,7 @@ def _correct(
             sum_c += np.float32(c[i]) * image[i]
             sum_d += np.float32(d[i]) * image[i]
         sums = (sum_a, sum_b, sum_c, sum_d)
-        steps[:] = 0
+        steps[1] = steps[2] = steps[3] = 0
         for j in range(min(4, len(rows) - k)):
             misfit[k + j] = coefficients[k + j] - sums[j] * scales[k + j]
             steps[j] = misfit[k + j] * shares[k + j] * scales[k + j]

@@ -98,7 +98,6 @@ def _walsh_of_cosines(length: int) -> Floats:
     return changed
 
 
-@njit(cache=True, nogil=True, fastmath=True)
 def walsh_transform(image: Floats) -> Floats:
     """The orthonormal Hadamard transform in Sylvester order, which is its own inverse."""
     turned = image.T.copy()
