@@ -18,10 +18,10 @@ from scotopic.client.recording import Recording
 from scotopic.client.recording_format import NOTES_SUFFIX, first_part_path
 from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE
 from scotopic.config.data_folder import data_folder
+from scotopic.config.durable import write_whole
 from scotopic.config.errors import InputError, ScotopicError
 from scotopic.config.frames import CALIBRATION_PREFIX
 from scotopic.config.overrides import differing_keys, flattened
-from scotopic.config.whole_file import write_whole
 
 _INDEX_VERSION = 1
 

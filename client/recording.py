@@ -21,8 +21,8 @@ from scotopic.client.recording_format import (
 from scotopic.client.recording_part import Chunk
 from scotopic.client.stream import SESSION_START
 from scotopic.client.wire import Message
+from scotopic.config.durable import write_whole
 from scotopic.config.plugins import load_plugin
-from scotopic.config.whole_file import write_whole
 
 __all__ = ["RecordedArray", "Recording", "RecordingError"]
 

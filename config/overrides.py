@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -24,7 +25,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    for candidate in (text, f"[{text}]" if "," in text else text.lower()):
+    numbers = re.sub(r"(?<![^\s,[-])\.(?=\d)", "0.", text)  # JSON has no .5
+    for candidate in (text, numbers, f"[{numbers}]" if "," in text else text.lower()):
         try:
             return json.loads(candidate)
         except (ValueError, RecursionError):

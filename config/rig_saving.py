@@ -9,12 +9,12 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Table
 
+from scotopic.config.durable import write_whole
 from scotopic.config.errors import RigError
 from scotopic.config.overrides import SECTIONS, differing_keys, flattened
 from scotopic.config.rig import Rig
 from scotopic.config.rig_file import SHIPPED_RIGS, load_rig
 from scotopic.config.rig_parser import check_rig, parse_rig
-from scotopic.config.whole_file import write_whole
 
 
 def save_settings(

@@ -17,7 +17,7 @@ def align(
     arm: opt.Arm = None,
     duration_s: opt.Duration = None,
     port: opt.OwnPort = None,
-    host: opt.Host = "127.0.0.1",
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """Show large live figures to align the bench by. Nothing is recorded, and settings go back afterwards."""

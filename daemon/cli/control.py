@@ -16,8 +16,6 @@ from scotopic.daemon.cli.status_text import status_lines, summary_lines
 if TYPE_CHECKING:
     from scotopic.client import Client
 
-_LOCAL = "127.0.0.1"
-
 
 def _client(port: int, host: str, key: Path | None) -> "Client":
     from scotopic.client import Client
@@ -40,7 +38,7 @@ def start(
     no_record: opt.NoRecord = False,
     notes: opt.Notes = "",
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """Start a session."""
@@ -54,7 +52,7 @@ def start(
 
 def stop(
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
     as_json: opt.AsJson = False,
 ) -> None:
@@ -71,7 +69,7 @@ def stop(
 
 def status(
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
     as_json: opt.AsJson = False,
 ) -> None:
@@ -85,7 +83,7 @@ def set_settings(
         list[str], typer.Argument(metavar="KEY=VALUE...", help="Such as delayer.delay_ps=1000.")
     ],
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """Change device or pipeline settings, also during a session."""
@@ -102,7 +100,9 @@ def set_settings(
         )
 
 
-def arm(port: opt.Port = opt.DEFAULT_PORT, host: opt.Host = _LOCAL, key: opt.KeyFile = None) -> None:
+def arm(
+    port: opt.Port = opt.DEFAULT_PORT, host: opt.Host = opt.DEFAULT_HOST, key: opt.KeyFile = None
+) -> None:
     """Let the laser emit for the rest of the running session."""
     _client(port, host, key).arm()
     print("armed")
@@ -113,7 +113,7 @@ def disarm(
         bool, typer.Option("--latch/--no-latch", help="Keep it locked until `scotopic release`.")
     ] = True,
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """LASER OFF: lock the laser and cancel any calibration or scan. A session goes on."""
@@ -128,7 +128,7 @@ def release(
         str | None, typer.Option("--rig", metavar="RIG", help="Release this rig's, with no daemon running.")
     ] = None,
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """End LASER OFF, so that the laser can be armed again. Nothing emits yet."""
@@ -150,7 +150,7 @@ def watch(
     ] = None,
     duration_s: opt.Duration = None,
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """Follow the daemon's status and events, or its messages, until Ctrl-C."""

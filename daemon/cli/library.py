@@ -13,7 +13,6 @@ from scotopic.daemon.cli import options as opt
 if TYPE_CHECKING:
     from scotopic.client.library import Library, Listing
 
-_LOCAL = "127.0.0.1"
 _Name = Annotated[str, typer.Argument(metavar="RECORDING", help="A file, or a name in the data folder.")]
 _Figure = Annotated[
     Path | None, typer.Option(help="Also draw the last pictures into this .png or .pdf file.")
@@ -113,7 +112,7 @@ def again(
     arm: opt.Arm = None,
     no_record: opt.NoRecord = False,
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """Record a new session with the settings and the length of a recording."""
@@ -152,7 +151,7 @@ def keep(
     name: Annotated[str | None, typer.Argument(help="A name for it in the daemon's data folder.")] = None,
     notes: opt.Notes = "",
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = _LOCAL,
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """Keep the daemon's present results as a recording, such as those of a change after the session."""

@@ -47,7 +47,7 @@ def worker(
         str, typer.Argument(help="The name of a pipeline with `remote = true` in the daemon's rig.")
     ],
     port: opt.Port = opt.DEFAULT_PORT,
-    host: opt.Host = "127.0.0.1",
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
 ) -> None:
     """Run one of a daemon's pipelines on this machine, until Ctrl-C."""

@@ -8,6 +8,7 @@ import typer
 
 from scotopic.config.errors import ScotopicError
 
+DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 5550
 
 

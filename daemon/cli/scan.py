@@ -45,7 +45,7 @@ def scan(
     ] = None,
     notes: opt.Notes = "",
     port: opt.OwnPort = None,
-    host: opt.Host = "127.0.0.1",
+    host: opt.Host = opt.DEFAULT_HOST,
     key: opt.KeyFile = None,
     as_json: opt.AsJson = False,
     tethered: opt.Tethered = False,

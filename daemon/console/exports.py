@@ -10,10 +10,10 @@ from fastapi import HTTPException
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
+from scotopic.config.data_folder import data_folder
 from scotopic.config.errors import ScotopicError
 from scotopic.daemon.console.child_command import ChildCommand
 from scotopic.daemon.console.recordings import PastSession, recording_path
-from scotopic.daemon.storage.data_folder import data_folder
 
 _WITH_RAW = "Results and raw frames (.h5, large)"
 _CALIBRATED = "Calibrated data, as methods get it (.h5)"

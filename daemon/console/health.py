@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from nicegui import ui
 
+from scotopic.config.data_folder import data_folder
 from scotopic.daemon.console.link import DaemonLink, Json, Snapshot
 from scotopic.daemon.console.outcome import loss_text, lost_frames, outcome
 from scotopic.daemon.console.widgets import Fact, FactList, Tone, box
 from scotopic.daemon.console.wording import duration_text, number_text, size_text, value_text
 from scotopic.daemon.monitoring.logs import event_level
-from scotopic.daemon.storage.data_folder import data_folder
 
 _SOON_FULL_S = 1800.0
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from scotopic.client.scan_process import ScanProcess
+from scotopic.config.data_folder import data_folder
 from scotopic.config.errors import InputError, ScotopicError
-from scotopic.daemon.storage.data_folder import data_folder
 from scotopic.daemon.supervisor.requests import FILE_NAME
 
 

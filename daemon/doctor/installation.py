@@ -9,10 +9,10 @@ from importlib.metadata import PackageNotFoundError, requires, version
 
 from packaging.requirements import Requirement
 
+from scotopic.config.data_folder import data_folder
 from scotopic.config.plugins import installed_entry_points
 from scotopic.config.rig import RecordingSettings, Rig
 from scotopic.daemon.doctor.finding import Finding
-from scotopic.daemon.storage.data_folder import data_folder
 
 
 def system_line() -> str:

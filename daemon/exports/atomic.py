@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from scotopic.client.recording_part import Part
+from scotopic.config.durable import sync_file, sync_folder
 from scotopic.config.errors import InputError
-from scotopic.daemon.storage.durable import sync_file, sync_folder
 
 _PHOTOGRAPHS = (".png", ".jpg", ".tif", ".tiff", ".gif")
 """Of the files in an input folder, those that both an input and an output can be."""

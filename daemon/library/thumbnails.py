@@ -11,9 +11,9 @@ from PIL import Image
 from scotopic.client.recording import Recording
 from scotopic.client.recording_format import RAW_PREFIX
 from scotopic.config.data_folder import data_folder
+from scotopic.config.durable import write_whole
 from scotopic.config.errors import ScotopicError
 from scotopic.config.frames import Output
-from scotopic.config.whole_file import write_whole
 from scotopic.daemon.exports import check_figure_path, draw_outputs
 from scotopic.daemon.exports.from_recording import Selection, snapshot_of
 from scotopic.daemon.exports.pictures import balanced, is_picture, to_picture

@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from functools import partial
 from logging.handlers import RotatingFileHandler
 
+from scotopic.config.data_folder import data_folder
 from scotopic.daemon.monitoring.write_behind import WriteBehind
-from scotopic.daemon.storage.data_folder import data_folder
 
 _FILE_BYTES = 10_000_000
 _OLD_FILES = 5

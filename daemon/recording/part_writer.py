@@ -12,8 +12,8 @@ import lz4.frame
 
 from scotopic.client.recording_format import CATALOGUE_NAME, Catalogue, Entry
 from scotopic.client.recording_part import Part
+from scotopic.config.durable import sync_file, sync_folder
 from scotopic.daemon.recording.mcap_file import Buffer, McapFile
-from scotopic.daemon.storage.durable import sync_file, sync_folder
 
 _CHUNK_BYTES = 1 << 20
 _CHUNK_MESSAGES = 1000

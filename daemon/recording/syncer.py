@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
-from scotopic.daemon.storage.durable import sync_file, sync_folder
+from scotopic.config.durable import sync_file, sync_folder
 
 _SYNC_EVERY_S = 2.0
 

@@ -16,6 +16,7 @@ from typing import Any
 from scotopic.client.recording import Recording
 from scotopic.client.stream import SESSION_CHANGE, SESSION_START
 from scotopic.client.wire import Message, encode
+from scotopic.config.durable import sync_folder
 from scotopic.config.errors import InputError, ScotopicError
 from scotopic.config.overrides import with_changes
 from scotopic.daemon.exports.from_recording import Selection, export_recording
@@ -23,7 +24,6 @@ from scotopic.daemon.recording import recorded_rig
 from scotopic.daemon.reprocess.offline_pipeline import OfflinePipeline, finished_cycles
 from scotopic.daemon.reprocess.runners import Outcome, Progress, Runner, attempt
 from scotopic.daemon.reprocess.tasks import Segment, new_writer
-from scotopic.daemon.storage.durable import sync_folder
 
 _TASKS_PER_WORKER = 2
 

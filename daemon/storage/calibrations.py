@@ -14,10 +14,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from scotopic.client.header import encode_header
+from scotopic.config.data_folder import data_folder
+from scotopic.config.durable import sync_file, sync_folder
 from scotopic.config.errors import ScotopicError
 from scotopic.config.frames import Meta, Output
-from scotopic.daemon.storage.data_folder import data_folder
-from scotopic.daemon.storage.durable import sync_file, sync_folder
 
 CALIBRATION_FORMAT_VERSION = 1
 _FILE_NAME = re.compile(r"(?P<name>\w+)\.(?P<revision>\d+)\.npz")

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypeVar
 import zmq
 
 from scotopic.client.connection import KEY_FORMAT_VERSION
+from scotopic.config.data_folder import data_folder
 from scotopic.config.errors import ScotopicError
-from scotopic.daemon.storage.data_folder import data_folder
 
 Role = Literal["watch", "control", "worker"]
 _Result = TypeVar("_Result")

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
+from scotopic.config.data_folder import data_folder
 from scotopic.config.rig import Rig
-from scotopic.daemon.storage.data_folder import data_folder
 
 LATCHED = "LASER OFF is latched, so nothing emits; once the beam path is safe, run `scotopic release`"
 

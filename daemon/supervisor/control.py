@@ -8,10 +8,10 @@ import zmq
 
 from scotopic.client.connection import PortOffset
 from scotopic.client.header import encode_header
+from scotopic.config.data_folder import data_folder
 from scotopic.config.errors import ScotopicError
 from scotopic.daemon.links.fault import Fault
 from scotopic.daemon.links.network import Network, is_revoked, peer_key
-from scotopic.daemon.storage.data_folder import data_folder
 from scotopic.daemon.storage.keys import KeyRing
 from scotopic.daemon.supervisor.bus import async_socket
 from scotopic.daemon.supervisor.child import Json

@@ -8,6 +8,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, Literal
 
+from scotopic.config.data_folder import data_folder
 from scotopic.config.goal import Goal
 from scotopic.daemon.hosts.acquisition import AcquisitionHost
 from scotopic.daemon.hosts.gateway import GatewayHost
@@ -16,7 +17,6 @@ from scotopic.daemon.hosts.recorder import RecorderHost
 from scotopic.daemon.hosts.worker import WorkerHost
 from scotopic.daemon.links.fault import Fault
 from scotopic.daemon.monitoring.losses import describe_loss
-from scotopic.daemon.storage.data_folder import data_folder
 from scotopic.daemon.storage.laser_latch import LATCHED
 from scotopic.daemon.supervisor.bus import Bus
 from scotopic.daemon.supervisor.child import (

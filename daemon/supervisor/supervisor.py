@@ -6,6 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from scotopic.config.data_folder import data_folder
 from scotopic.config.errors import ScotopicError
 from scotopic.config.overrides import look_up
 from scotopic.config.rig import Rig
@@ -15,7 +16,6 @@ from scotopic.daemon.hosts.worker import WorkerHost
 from scotopic.daemon.links import reports
 from scotopic.daemon.links.fault import Fault
 from scotopic.daemon.links.network import Network, is_revoked
-from scotopic.daemon.storage.data_folder import data_folder
 from scotopic.daemon.supervisor.bus import Bus
 from scotopic.daemon.supervisor.child import ACQUISITION, GATEWAY, GUARDIAN, RECORDER, WORKER, Child, Json
 from scotopic.daemon.supervisor.children import Children

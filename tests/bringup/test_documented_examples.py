@@ -2,7 +2,7 @@
 
 Each block that imports scotopic or zmq runs by itself, in an empty folder:
 - The default ports lead to the test's daemon, and any other address is refused.
-- A "NAME.mcap" that it opens as a `Recording` exists.
+- A "NAME.mcap" that it opens as a `Recording`, or from the `Library`, exists.
 - If it only listens, sessions are run for it. An endless loop must print, and is stopped after some lines.
 - Its `test_` functions are called with a `simulated_bench`.
 - `<!-- not run: REASON -->` on the line above it exempts it.
@@ -27,8 +27,9 @@ import zmq
 from scotopic.client import Message
 from scotopic.client.connection import DEFAULT_PORT
 from scotopic.client.wire import encode
+from scotopic.config.data_folder import data_folder
+from scotopic.config.overrides import flattened
 from scotopic.daemon.processes.background import background_daemon
-from scotopic.daemon.storage.data_folder import data_folder
 from scotopic.testing import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -60,14 +61,9 @@ def daemon(shared_daemon):
     daemon, rig = shared_daemon
     yield daemon
     daemon.client.stop()
-    before, after = dict(flattened(rig)), dict(flattened(daemon.client.rig()))
+    before, after = flattened(rig), flattened(daemon.client.rig())
     if changed := {key: value for key, value in before.items() if after[key] != value}:
         daemon.client.set(changed)
-
-
-def flattened(table, prefix=""):
-    for key, value in table.items():
-        yield from flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 @contextmanager
@@ -109,8 +105,9 @@ class EnoughPrinted(BaseException):
 @pytest.mark.parametrize(("page", "code"), list(documented_blocks()))
 def test_a_block_of_the_manual_runs(page, code, daemon, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     redirect_default_ports(monkeypatch, daemon.port)
-    for name in re.findall(r'"([\w-]+\.mcap)"', code) if "Recording" in code else ():
+    for name in re.findall(r'"([\w-]+\.mcap)"', code) if re.search("Recording|Library", code) else ():
         shutil.copy(next(data_folder("").rglob("documented.mcap")), name)
     prints = itertools.count(1)
 

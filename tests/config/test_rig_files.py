@@ -161,6 +161,11 @@ def test_a_resolved_rig_reads_back_equal(name):
     assert parse_rig(rig.to_document()) == rig
 
 
+def test_a_number_may_start_with_its_point():
+    changes = parse_assignments(["a=.5", "b=-.5,.25", "c=[.5, 1]", "d=.5x"])
+    assert changes == {"a": 0.5, "b": [-0.5, 0.25], "c": [0.5, 1], "d": ".5x"}
+
+
 def test_assignments_take_short_keys_lists_and_words(save):
     assignments = ["delayer.delay_ps = 100", "spad.mode=counting", "depth.gate_bins=3,40", "simulated=True"]
     rig = load_rig(save(RIG), parse_assignments(assignments))

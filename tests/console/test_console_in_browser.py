@@ -16,11 +16,11 @@ import xarray
 from playwright.sync_api import expect, sync_playwright
 
 from scotopic.client import RefusedError
+from scotopic.config.data_folder import data_folder
 from scotopic.config.frames import Output
 from scotopic.config.rig_file import load_rig
 from scotopic.daemon.processes.background import background_daemon, free_port
 from scotopic.daemon.storage.calibrations import CalibrationStore
-from scotopic.daemon.storage.data_folder import data_folder
 from scotopic.simulators import make_emulator, simulated_hardware
 
 WAIT_MS = 180_000

@@ -3,9 +3,9 @@ import json
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from scotopic.config.data_folder import data_folder
 from scotopic.daemon.monitoring.latency import Latencies
 from scotopic.daemon.processes.background import free_port
-from scotopic.daemon.storage.data_folder import data_folder
 
 
 def test_metrics_and_the_log_tell_what_a_session_did(toy_rig, simulated_bench):

@@ -142,7 +142,7 @@ def test_macos_is_asked_to_empty_the_cache_of_the_drive(session, tmp_path, monke
     calls = []
     fcntl = SimpleNamespace(F_FULLFSYNC=51, fcntl=lambda _, command: calls.append(command))
     monkeypatch.setitem(sys.modules, "fcntl", fcntl)
-    monkeypatch.setattr("scotopic.daemon.storage.durable.sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("scotopic.config.durable.sys", SimpleNamespace(platform="darwin"))
     session.write(tmp_path / "a.mcap")
     assert fcntl.F_FULLFSYNC in calls
 

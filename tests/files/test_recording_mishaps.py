@@ -11,11 +11,11 @@ import pytest
 
 from scotopic.client.recording import Recording, RecordingError
 from scotopic.client.wire import Message
+from scotopic.config.data_folder import data_folder
 from scotopic.config.rig_file import load_rig
 from scotopic.daemon.exports.from_recording import Selection, export_recording
 from scotopic.daemon.hosts.replay_source import ReplaySource
 from scotopic.daemon.processes.background import background_daemon
-from scotopic.daemon.storage.data_folder import data_folder
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
 takes_open_files = pytest.mark.skipif(sys.platform == "win32", reason="an open file is locked there")

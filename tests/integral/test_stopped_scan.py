@@ -8,9 +8,9 @@ import pytest
 
 from scotopic.client.connection import RefusedError
 from scotopic.client.recording import Recording
+from scotopic.config.data_folder import data_folder
 from scotopic.daemon.cli.init import init
 from scotopic.daemon.reprocess import reconstruct_recording
-from scotopic.daemon.storage.data_folder import data_folder
 from scotopic.pipelines.metrics import psnr_db
 from scotopic.simulators import World, make_emulator
 from scotopic.testing.waiting import wait_until

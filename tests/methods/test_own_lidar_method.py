@@ -8,8 +8,8 @@ import pytest
 
 from scotopic.client import RefusedError
 from scotopic.client.recording import Recording
+from scotopic.config.data_folder import data_folder
 from scotopic.daemon.processes.background import background_daemon
-from scotopic.daemon.storage.data_folder import data_folder
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "methods" / "lidar.py"
 M_PER_BIN = 55 * 149.896229e-6

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 from scotopic.client.recording import Recording
+from scotopic.config.errors import InputError
 from scotopic.config.rig_parser import parse_rig
 from scotopic.config.rig_template import rig_template
 from scotopic.daemon.calibration import Calibrator
 from scotopic.daemon.console.painter import Painter
 from scotopic.daemon.console.view import view_for
 from scotopic.daemon.processes.background import background_daemon, free_port
+from scotopic.pipelines.single_pixel.calibration.photodiode import Pass, dark_readings
 from scotopic.testing import wait_until
 
 CHANGES = {
@@ -60,6 +62,16 @@ def test_it_is_calibrated_in_counts_and_replays_identically(client, scotopic, tm
     assert np.array_equal(data["readings"], counted)
     assert data["patterns"].shape == (64, 16, 16)
     assert all(np.array_equal(image, replayed[cycle]) for cycle, image in live.items())
+
+
+def test_a_few_dark_counts_are_not_taken_for_light():
+    rises = np.arange(128) * 110 + 5
+    for seed in range(50):
+        counts = np.random.default_rng(seed).poisson(0.02, 128 * 110).astype(float)
+        assert dark_readings([Pass(counts, rises, 100)], 0).mean() == pytest.approx(0.02, rel=0.3)
+    counts[rises[:, None] + np.arange(100)] += np.random.default_rng(0).poisson(0.5, (128, 100))
+    with pytest.raises(InputError, match="light still reaches"):
+        dark_readings([Pass(counts, rises, 100)], 0)
 
 
 def test_a_held_pattern_streams_its_level_to_the_console_and_nothing_complains(client):

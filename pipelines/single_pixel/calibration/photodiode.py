@@ -35,9 +35,14 @@ class Pass(NamedTuple):
         return self.photodiode_v[self.rises - 1]
 
     @property
+    def during_v(self) -> Values:
+        """(exposure, sample), without the edges."""
+        return self.photodiode_v.take(self.rises[:, None] + np.arange(1, self.width - 1))
+
+    @property
     def readings_v(self) -> Values:
-        """Means that leave out the edges, but no settling time."""
-        means: Values = self.photodiode_v[self.rises[:, None] + np.arange(1, self.width - 1)].mean(axis=1)
+        """Means that leave out no settling time."""
+        means: Values = self.during_v.mean(axis=1)
         return means
 
 
@@ -59,7 +64,10 @@ def dark_readings(passes: Sequence[Pass], marker_bleed_v: float) -> Values:
     """One for each exposure, once it is clear that the patterns bring no light."""
     readings_v = np.concatenate([each.readings_v for each in passes])
     signal_v = readings_v - np.concatenate([each.before_v for each in passes])
-    if signal_v.mean() > marker_bleed_v + _SURE_SIGMAS * signal_v.std() / math.sqrt(len(signal_v)):
+    # A dark counter's few samples before the exposures may all be zero, and then show none of their noise.
+    sample_noise_v = math.sqrt(np.concatenate([each.during_v.var(axis=1) for each in passes]).mean())
+    doubt_v = max(signal_v.std(), sample_noise_v) / math.sqrt(len(signal_v))
+    if signal_v.mean() > marker_bleed_v + _SURE_SIGMAS * doubt_v:
         raise InputError(
             f"the patterns add {spelled(signal_v.mean(), passes[0].unit)}, so light still reaches the "
             "detector; switch the light source off or block it"

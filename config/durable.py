@@ -2,6 +2,8 @@
 
 import errno
 import os
+import secrets
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -31,3 +33,18 @@ def sync_folder(folder: Path) -> None:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replaces a small file, so that a crash leaves either its old content or the new."""
+    draft = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            sync_file(file)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync_folder(path.parent)
