@@ -71,7 +71,7 @@ def test_it_is_calibrated_runs_live_and_replays(rig, simulated_bench):
     widths_ps, quiet = found["timing"].calibrations["bin_width_ps"].data, hidden.dark_rate_hz < 500
     assert np.corrcoef(widths_ps[quiet], hidden.tdc_gain[quiet])[0, 1] > 0.25
     assert found["response"].calibrations["response"].meta["fwhm_ps"] == pytest.approx(180, rel=0.08)
-    assert client.rig()["sequence"]["sync_offset_ps"] == pytest.approx(-6000, abs=25)
+    assert client.rig()["sequence"]["sync_offset_ps"] == pytest.approx(-6000, abs=15)
 
     live = client.acquire(2, record=True)
     depth_m = live["result/depth/depth_m"].array

@@ -114,7 +114,9 @@ def fit_pixels(exposures: Sequence[Exposure], wall_ps: float, lateness_ps: Doubl
         )
     width_ps = 1 / np.where(timed, codes_per_ps, np.median(codes_per_ps[timed]))
     late_ps = timing.sign * (mean_code * width_ps - mean_ps)
-    skew_ps = np.where(timed, late_ps - np.median(late_ps[timed]), 0)
+    # Widths from one exposure have lopsided errors, which would move the zero of range.
+    usual_ps = late_ps if len(exposures) > 1 else timing.sign * (mean_code * timing.bin_width_ps - mean_ps)
+    skew_ps = np.where(timed, late_ps, np.median(late_ps[timed])) - np.median(usual_ps[timed])
     return PixelFit(width_ps, skew_ps, timed, residual_ps)
 
 
