@@ -15,6 +15,8 @@ Meta = Mapping[str, Any]
 
 CALIBRATION_PREFIX = "calibration/"
 """A stored calibration is attached to a session under its name with this in front."""
+SESSION_PHOTONS = "session_photons"
+"""The field of a live result that counts the photons since its session began."""
 
 
 @dataclass(frozen=True)

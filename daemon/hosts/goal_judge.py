@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import erf
 
 from scotopic.config.errors import InputError
-from scotopic.config.frames import Meta, Result
+from scotopic.config.frames import SESSION_PHOTONS, Meta, Result
 from scotopic.config.goal import Goal
 from scotopic.daemon.links.reports import GoalReading
 
@@ -18,7 +18,7 @@ _LEAST_SURFACE_PIXELS = 9
 _LEAST_SURFACE_SHARE = 0.005
 _SURFACE_GROWTH = 1.05
 _MARK_SPACING = 1.1
-_SOURCES = {"photons": "session_photons", "within": "depth_sigma_m", "right": "confidence"}
+_SOURCES = {"photons": SESSION_PHOTONS, "within": "depth_sigma_m", "right": "confidence"}
 
 
 class GoalJudge:

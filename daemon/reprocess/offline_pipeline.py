@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, takewhile
 from pathlib import Path
@@ -12,7 +13,7 @@ from scotopic.client.recording_format import RAW_PREFIX, Entry
 from scotopic.client.stream import ASSET_PREFIX, SESSION_CHANGE, SESSION_END, SESSION_START, message_output
 from scotopic.client.wire import Message
 from scotopic.config.errors import InputError
-from scotopic.config.frames import CALIBRATION_PREFIX, Meta, Output, Result
+from scotopic.config.frames import CALIBRATION_PREFIX, SESSION_PHOTONS, Meta, Output, Result
 from scotopic.config.plugins import load_plugin
 from scotopic.daemon.calibration.conditions import describe_bench, misfit
 from scotopic.daemon.hosts.pipeline_feeder import PipelineFeeder
@@ -117,7 +118,10 @@ class OfflinePipeline:
     def _reconstruct(self) -> Result:
         result = self._feeder.pipeline.reconstruct()
         self._notice(result.notice)
-        return result
+        # A task that begins in the middle of a recording cannot know a total since its start.
+        return replace(
+            result, meta={key: value for key, value in result.meta.items() if key != SESSION_PHOTONS}
+        )
 
     def _notice(self, text: str) -> None:
         if text and text not in self._notices and len(self._notices) < _KEPT_NOTICES:

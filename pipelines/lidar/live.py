@@ -8,7 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.config.errors import InputError
-from scotopic.config.frames import CALIBRATION_PREFIX, Meta, Output, PhotonList, RawBlock, Result
+from scotopic.config.frames import (
+    CALIBRATION_PREFIX,
+    SESSION_PHOTONS,
+    Meta,
+    Output,
+    PhotonList,
+    RawBlock,
+    Result,
+)
 from scotopic.config.lidar import calibration
 from scotopic.config.lidar.pipeline import DEFAULT_METHOD, LidarPipelineSettings
 from scotopic.config.lidar.scan import pack_pixels
@@ -129,7 +137,7 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         reach = (
             {} if self._keeps_all else {"reach_cycles": MAX_CYCLES if self._grows else self._window_cycles}
         )
-        result = replace(result, meta={**result.meta, "session_photons": self._session_photons, **reach})
+        result = replace(result, meta={**result.meta, SESSION_PHOTONS: self._session_photons, **reach})
         if not self._window.total.frames:
             result = replace(result, first_frame=self._stop_frame, stop_frame=self._stop_frame)
         if self._due_cube:
