@@ -1,8 +1,11 @@
 """The process that runs one pipeline."""
 
+import gc
 import json
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +32,18 @@ _BEHIND_S = 0.25
 _NOTICE_EVERY_S = 5.0
 
 
+@contextmanager
+def _loading_for_good() -> Iterator[None]:
+    """torch and numba make some 400,000 lasting objects, and each search for garbage would visit them all."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect()
+        gc.freeze()
+        gc.enable()
+
+
 class WorkerHost(ConsumerHost):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
@@ -48,7 +63,10 @@ class WorkerHost(ConsumerHost):
 
         name, checked = self.launch.name, replace(parse_rig(rig), scene=None)
         settings = checked.pipelines[name]
-        with reporting_compilation(lambda line: self.tell(reports.LogLine(logging.INFO, line))):
+        with (
+            reporting_compilation(lambda line: self.tell(reports.LogLine(logging.INFO, line))),
+            _loading_for_good(),
+        ):
             pipeline = load_plugin("pipelines", settings.pipeline)(settings, checked)
             pipeline.warm_up()
         pipeline.reset()  # A setting may change before the first session.

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from scotopic.pipelines.lidar.kernel import Doubles, Flags, first_maximum, kerne
 from scotopic.pipelines.lidar.methods.matched_filter import strongest_peaks
 from scotopic.pipelines.lidar.preparation.histograms import Histograms, bin_of, count_between
 from scotopic.pipelines.lidar.preparation.pulse import FWHM_PER_SIGMA, Pulse
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 DEFAULT_NEIGHBOURS = 5
 MAX_CLASSES = 256
@@ -25,20 +28,26 @@ _MIN_CLASS_SHARE = 0.004
 
 class Classifier:
     def __init__(self, features: Doubles, labels: NDArray[np.uint8], neighbours: int) -> None:
-        from scipy.spatial import KDTree
-
         self.neighbours = neighbours
-        self._tree, self._labels = KDTree(features), labels
+        self._tree, self._labels = _tree_of(features), labels
 
     def vote(self, features: Doubles) -> NDArray[np.uint8]:
         """The commonest label among each row's nearest samples. A tie goes to the label of the nearest."""
         if not len(self._labels):
             return np.zeros(len(features), np.uint8)
         ranks = np.arange(min(self.neighbours, len(self._labels))) + 1
-        nearest = self._labels[self._tree.query(features, ranks)[1].T].copy()
+        order = _tree_of(features).indices  # Like rows in turn find their part of the tree in the cache.
+        nearest = np.empty((len(ranks), len(features)), np.uint8)
+        nearest[:, order] = self._labels[self._tree.query(features[order], ranks)[1].T]
         votes = np.array([(nearest == candidate).sum(axis=0, dtype=np.uint8) for candidate in nearest])
         winners: NDArray[np.uint8] = nearest[votes.argmax(axis=0), np.arange(len(features))]
         return winners
+
+
+def _tree_of(features: Doubles) -> "KDTree":
+    from scipy.spatial import KDTree
+
+    return KDTree(features, leafsize=32, balanced_tree=False)
 
 
 def peak_reach(pulse: Pulse) -> int:
