@@ -129,7 +129,7 @@ def exports(folder: Path) -> Iterator[Case]:
 
     for cycles in (3, 30):
         path = recorded("sim-lidar-max", cycles, folder)
-        for suffix in (".h5", ".npz", ".tiff", ".ply", ".png"):
+        for suffix in (".h5", ".npz", ".mat", ".tiff", ".ptu", ".mp4", ".ply", ".png"):
             output, title = folder / f"export{suffix}", f"{cycles} cycles of sim-lidar-max"
             arguments = ["export", path, "-o", output]
             if suffix in (".ply", ".png"):  # The last picture is the same job, however long the recording.
