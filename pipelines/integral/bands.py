@@ -22,7 +22,7 @@ def run_in_bands(work: Callable[[int, int], object], rows: int, band_rows: int) 
     """
     firsts = range(0, rows, band_rows)
     stops = [min(first + band_rows, rows) for first in firsts]
-    threads = min(numba.get_num_threads(), len(stops))
+    threads = min(numba.config.NUMBA_NUM_THREADS, len(stops))
     if threads <= 1:
         list(map(work, firsts, stops))
         return

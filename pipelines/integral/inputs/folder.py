@@ -58,7 +58,7 @@ def read_photo(path: Path, srgb: bool) -> Photo:
 
 def _read_photos(paths: list[Path], srgb: bool) -> Iterator[Photo]:
     """A few at a time, so that decoded photographs never pile up."""
-    threads = min(numba.get_num_threads(), _MOST_DECODERS)
+    threads = min(numba.config.NUMBA_NUM_THREADS, _MOST_DECODERS)
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(paths), threads):
             yield from pool.map(lambda path: read_photo(path, srgb), paths[start : start + threads])
