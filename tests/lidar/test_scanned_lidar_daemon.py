@@ -130,9 +130,9 @@ def test_the_laser_locks_when_the_mirrors_stop_or_their_processes_do(client, mis
     world = World(Path(client.status()["emulators"]))
     laser, mirrors = make_emulator(world, "laser"), make_emulator(world, "mirrors")
     client.start(record=False)
-    wait_until(lambda: not laser.is_safe())
-    assert not mirrors.is_safe()
     wait_until(lambda: client.status()["session"]["raw"].get("spad", {}).get("frames"))
+    assert not laser.is_safe()
+    assert not mirrors.is_safe()
     processes, started_s = client.status()["processes"], time.monotonic()
     if mishap == "acquisition":
         psutil.Process(processes[mishap]).suspend()
