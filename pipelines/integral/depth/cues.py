@@ -25,7 +25,7 @@ BAND_PIXELS = 2000
 _BLURRED_VARIANCE = (70 / 256) ** 2
 """What `blur` leaves of white noise."""
 _FLOOR = 0.5
-_SCATTER_SHARE = 0.04
+_SCATTER_SHARE = 0.02
 """An edge that is out of focus leaves faint copies of itself, which would otherwise pass for detail."""
 _TOLERANCE = 1.0
 """A view half agrees with the central one if they differ by this many variances of the difference's noise."""

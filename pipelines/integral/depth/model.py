@@ -19,10 +19,10 @@ _AGREEMENT_WEIGHT = 4.2
 _CLEAR_DETAIL = 0.4
 """Detail of this power, in one view's noise variances, is as much for agreement to judge as for focus."""
 _SHADING_WEIGHT = 0.5
-_STEP = (0.3, 0.8)
-_JUMP = (1.1, 5.0)
+_STEP = (0.15, 0.8)
+_JUMP = (0.7, 5.0)
+_JUMP_SHARE_AT_EDGE = (0.35, 0.14)
 """Penalties where the picture is all noise, and where it is clear."""
-_JUMP_SHARE_AT_EDGE = 0.14
 _BACKGROUND_SHARE = 0.05
 _BACKGROUND_PULL = 0.012
 """An outline belongs to the nearer surface, so a plain one beside it is more likely at the back."""
@@ -69,7 +69,8 @@ def weigh_planes(views: Views, grey: Image, disparities: NDArray[np.float64]) ->
     step, jump = (
         low * scarcity(views.count) ** 0.5 * (1 - at_links) + high * at_links for low, high in (_STEP, _JUMP)
     )
-    jumps = jump * _likeness(picture, clarity)
+    at_edge = _JUMP_SHARE_AT_EDGE[0] * (1 - at_links) + _JUMP_SHARE_AT_EDGE[1] * at_links
+    jumps = jump * (at_edge + (1 - at_edge) * _likeness(picture, clarity))
     return Model(costs, np.minimum(step, jumps), jumps, clarity)
 
 
@@ -92,11 +93,11 @@ def _shares(picture: Image, floor: float) -> tuple[Image, Image]:
 
 
 def _likeness(picture: Image, clarity: Image) -> Image:
-    """For each link: 1 within an even colour, and less across an edge that stands out in this picture."""
-    contrast = links_between(clarity * picture + (1 - clarity) * gaussian_filter(picture, (0, 1.6, 1.6)))
+    """For each link: 1 within an even colour, and 0 across an edge that stands out in this picture."""
+    contrast = links_between(clarity * picture + (1 - clarity) * gaussian_filter(picture, (0, 2.2, 2.2)))
     some = contrast[:, 1::4, 1::4]
     usual = 2 * float(np.median(some)) + 0.25 * float(some.mean()) + 1e-6
-    likeness: Image = _JUMP_SHARE_AT_EDGE + (1 - _JUMP_SHARE_AT_EDGE) / (1 + np.square(contrast / usual))
+    likeness: Image = 1 / (1 + np.square(contrast / usual))
     return likeness
 
 

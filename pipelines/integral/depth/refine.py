@@ -9,9 +9,11 @@ from scotopic.pipelines.integral.bands import Image, Index
 from scotopic.pipelines.integral.depth.model import Model, scarcity
 from scotopic.pipelines.integral.depth.regularise import COST_UNIT, Costs, links_between
 
-_REACH = (0.94, 0.8)
+_REACH = (0.96, 0.8)
 """What a pixel hands on to the next, where the picture is all noise and where it is clear."""
-_LEAST_CURVATURE = 0.003
+_SPAN_PX = (1.6, 0.5)
+"""Motion of the outermost view to a parabola's outer points. Noise needs them wide, and detail narrow."""
+_LEAST_CURVATURE = 0.0003
 _RIVAL_PX = 1.5
 """Motion of the outermost view to the planes that the chosen one must beat."""
 _NOISE_LEAD = 0.011
@@ -28,11 +30,12 @@ def refine(model: Model, planes: Index, step_px: float, views: int) -> tuple[Ima
     position = planes.astype(np.float32)
     changes = links_between(position[None])
     reach = _REACH[0] + (_REACH[1] - _REACH[0]) * np.pad(model.clarity, ((0, 1), (0, 1)), "edge")
-    local = _read_costs(model.costs, planes, max(1, round(_RIVAL_PX / step_px)))
+    spans = np.rint(np.interp(model.clarity, (0, 1), _SPAN_PX) / step_px).clip(1).astype(np.int64)
+    local = _read_costs(model.costs, planes, spans, max(1, round(_RIVAL_PX / step_px)))
     quadrants = _pool(local, np.where(changes <= 1, reach, 0))
     weight, curvature, pull, lead, regret = np.moveaxis(quadrants.sum(axis=0), 2, 0)
     # One parabola through the costs of the surface around the pixel.
-    position += np.clip(pull / curvature - position, -1, 1)
+    position += np.clip(pull / curvature - position, -spans, spans)
     # A pixel beside an outline has evidence on one side only.
     least_lead = (quadrants[..., 3] / (quadrants[..., 0] + _EMPTY_WEIGHT)).min(axis=0)
     needed = _NOISE_LEAD * scarcity(views) ** 1.5 + _CLEAR_LEAD * model.clarity
@@ -52,22 +55,22 @@ def refine(model: Model, planes: Index, step_px: float, views: int) -> tuple[Ima
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _read_costs(costs: Costs, planes: Index, apart: int) -> Image:
+def _read_costs(costs: Costs, planes: Index, spans: Index, apart: int) -> Image:
     """(H, W, 5): a weight of 1, then the parabola's curvature and that times its lowest place, the plane's
     lead over those that are `apart` from it, and how far it is behind the pixel's own best."""
     height, width, count = costs.shape
     local = np.ones((height, width, 5), np.float32)
     for y in range(height):
         for x in range(width):
-            plane = planes[y, x]
+            plane, span = planes[y, x], spans[y, x]
             here = least = costs[y, x, plane]
             for other in range(count):
                 least = min(least, costs[y, x, other])
-            before, after = costs[y, x, max(plane - 1, 0)], costs[y, x, min(plane + 1, count - 1)]
+            before, after = costs[y, x, max(plane - span, 0)], costs[y, x, min(plane + span, count - 1)]
             rivals = costs[y, x, max(plane - apart, 0)] + costs[y, x, min(plane + apart, count - 1)]
-            curvature = max(before + after - 2 * here, 0) / COST_UNIT + _LEAST_CURVATURE
+            curvature = max(before + after - 2 * here, 0) / (COST_UNIT * span**2) + _LEAST_CURVATURE
             local[y, x, 1] = curvature
-            local[y, x, 2] = curvature * plane - (after - before) / (2 * COST_UNIT)
+            local[y, x, 2] = curvature * plane - (after - before) / (2 * COST_UNIT * span)
             local[y, x, 3] = (rivals / 2 - here) / COST_UNIT
             local[y, x, 4] = (here - least) / COST_UNIT
     return local
