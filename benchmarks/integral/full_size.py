@@ -14,7 +14,8 @@ from scotopic.config.integral.view import ViewMeta
 from scotopic.config.rig_file import load_rig
 from scotopic.pipelines.integral.live import IntegralPipeline
 from scotopic.pipelines.integral.preparation.views import Views
-from scotopic.pipelines.integral.scan import Scan
+from scotopic.pipelines.integral.scan import Scan, warm_up_kernels
+from scotopic.pipelines.method import load_method
 from scotopic.simulators.integral.light_field import LightField, render_light_field
 
 ENLARGEMENT = 8
@@ -43,7 +44,7 @@ def timed(work: Callable[[], object]) -> float:
 def live(method: str) -> None:
     settings = IntegralPipelineSettings(pipeline="integral", method=method, depths_mm=DEPTHS_MM)
     pipeline = IntegralPipeline(settings, replace(load_rig("sim-integral"), scene=None))
-    pipeline.warm_up()
+    warm_up_kernels(load_method("integral", method), settings, large=True)
     seconds = []
     for frame, (row, column, view) in enumerate(full_size_views()):
         place = (2.0 * (row - 2), 2.0 * (column - 2))

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Image = NDArray[np.floating[Any]]
 """Single precision. NumPy's stubs lose track of that in arithmetic with Python numbers."""
 Index = NDArray[np.int64]
+THREADS: int = vars(numba.config)["NUMBA_NUM_THREADS"]
+"""`numba.get_num_threads` would start OpenMP, and so reset the number of threads that torch uses."""
 LANES = 16
 """Numbers in the widest vector that a processor adds at once."""
 
@@ -22,7 +24,7 @@ def run_in_bands(work: Callable[[int, int], object], rows: int, band_rows: int) 
     """
     firsts = range(0, rows, band_rows)
     stops = [min(first + band_rows, rows) for first in firsts]
-    threads = min(numba.config.NUMBA_NUM_THREADS, len(stops))
+    threads = min(THREADS, len(stops))
     if threads <= 1:
         list(map(work, firsts, stops))
         return

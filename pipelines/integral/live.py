@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from scotopic.config.errors import InputError
 from scotopic.config.frames import Output, RawBlock, Result
+from scotopic.config.integral.devices import CameraSettings
 from scotopic.config.integral.pipeline import IntegralPipelineSettings
 from scotopic.config.integral.view import CAMERA, VIEWS_STREAM, ViewMeta
 from scotopic.config.rig import Rig
-from scotopic.pipelines.integral.methods.sweep_denoise import WEIGHTS
+from scotopic.pipelines.integral.methods import sweep_denoise
 from scotopic.pipelines.integral.preparation.corrections import Corrections
-from scotopic.pipelines.integral.preparation.views import Views
+from scotopic.pipelines.integral.preparation.views import Views, binning_of
 from scotopic.pipelines.integral.scan import Scan, most_planes, warm_up_kernels
 from scotopic.pipelines.method import load_method
 from scotopic.pipelines.pipeline import Pipeline
@@ -44,10 +45,13 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
     def __init__(self, settings: IntegralPipelineSettings, rig: Rig) -> None:
         super().__init__(settings, rig)
         self._method = load_method("integral", settings.method)
+        # Only the scene, which pipelines never see, tells the size of simulated views.
+        self._view_shape = None if rig.simulated else rig.device(CAMERA, CameraSettings).view_shape
         self.reset()
 
     def warm_up(self) -> None:
-        warm_up_kernels(self._method, self.settings)
+        large = self._view_shape is not None and binning_of(self._view_shape) > 1
+        warm_up_kernels(self._method, self.settings, large=large)
         if self.settings.device not in ("auto", "cpu"):
             # A missing GPU must show now, and not at a live change of method.
             from scotopic.pipelines.networks.device import pick_device
@@ -55,7 +59,7 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
             pick_device(self.settings.device)
 
     def files(self) -> list[Path]:
-        return [WEIGHTS, *self._method.files]
+        return [sweep_denoise.WEIGHTS, *self._method.files]
 
     def history_cycles(self) -> int:
         return 0

@@ -28,6 +28,7 @@ from scotopic.pipelines.method import Method, load_method
 from scotopic.pipelines.outputs import method_outputs
 
 MAX_PLANE_BYTES = 2**32
+_VIEWS_TO_SPARE_ONE = 16
 _IMAGE_AXES = ["row", "column", "colour"]
 _MAPS = {"disparity_px": "px", "depth_mm": "mm", "confidence": ""}
 """The depth sweep's outputs and their units. A method that gives one of them replaces them all."""
@@ -50,7 +51,7 @@ class Scan:
     image_meta: Meta = field(default_factory=dict)
     _counters: dict[Views, PhotonCounter] = field(default_factory=dict)
     _swept: tuple[int, tuple[Index, ...], DisparityMap] | None = None
-    """The number of views at the last depth sweep, their hot pixels and what it found."""
+    """The number of views in the last depth sweep, their hot pixels and what it found."""
 
     def disparities_at(self, depths_mm: Sequence[float]) -> list[float]:
         if self.geometry is None:
@@ -66,6 +67,8 @@ class Scan:
             self._counter(views, settings).update()
         else:
             self._counters.clear()
+        if views.count == self._views_to_sweep() < len(views.samples):
+            self._sweep()
         image = math.prod(views.shape)
         sizes = [views.height * views.width] * len(_MAPS)
         if method.is_built_in:
@@ -142,12 +145,24 @@ class Scan:
         sure = found.disparity_px[found.confidence > 0.5] / self.views.binning
         return sure.size > 0.01 * found.confidence.size and bool(np.median(sure) < -0.2)
 
+    def _views_to_sweep(self) -> int:
+        """Large views are slow to come, so their depth is found while the last one is being taken."""
+        capacity = len(self.views.samples)
+        return capacity - (self.views.binning > 1 and capacity >= _VIEWS_TO_SPARE_ONE)
+
     def _sweep(self) -> tuple[tuple[Index, ...], DisparityMap]:
-        if self._swept is None or self._swept[0] != self.views.count:
-            hot_pixels = find_hot_pixels(self.views)
-            with hot_pixels_hidden(self.views, hot_pixels):
-                self._swept = self.views.count, hot_pixels, estimate_disparity(self.views)
-        return self._swept[1:]
+        views = self.views.moved_to(self.views.offsets[: self._views_to_sweep()])
+        if self._swept is None or self._swept[0] != views.count:
+            hot_pixels = find_hot_pixels(views)
+            with hot_pixels_hidden(views, hot_pixels):
+                self._swept = views.count, hot_pixels, estimate_disparity(views)
+        _, hot_pixels, found = self._swept
+        # A view that was not swept shares any stretch or turn of the grid that the others showed.
+        before, after = np.split(
+            np.column_stack([self.views.offsets, np.ones(self.views.count)]), [views.count]
+        )
+        late = after[:, :2] + after @ np.linalg.lstsq(before, found.offsets - views.offsets)[0]
+        return hot_pixels, replace(found, offsets=np.vstack([found.offsets, late]))
 
     def _central_view(self) -> Output:
         """As it was taken, for comparison."""
@@ -236,14 +251,10 @@ class Scan:
         return binned.take(columns, axis=1, mode="clip").take(rows, axis=0, out=full, mode="clip")
 
 
-def warm_up_kernels(method: Method, settings: MethodSettings) -> None:
-    """On a tiny scan, kept first as a small scan is and then as a large one. A user's method is not run."""
+def warm_up_kernels(method: Method, settings: MethodSettings, *, large: bool) -> None:
+    """On a tiny scan that is kept as a small or a large one is. A user's method is not run."""
     pixels = np.random.default_rng(0).random((4, 32, 32, 3), np.float32)
-    photon_counting = MethodSettings(method="ppci", sampled=True)
-    for large in (False, True):
-        scan = Scan(Views(len(pixels), pixels.shape[1:], large=large))
-        for view, (row, column) in zip(pixels, np.ndindex(2, 2), strict=True):
-            scan.views.add(view, (row - 0.5, column - 0.5))
-        scan.reconstruct(photon_counting, [1.0])
-        if method.is_built_in:
-            scan.reconstruct(settings, [1.0], method=method)
+    scan = Scan(Views(len(pixels), pixels.shape[1:], large=large))
+    for view, (row, column) in zip(pixels, np.ndindex(2, 2), strict=True):
+        scan.views.add(view, (row - 0.5, column - 0.5))
+    scan.reconstruct(settings, [1.0], method=method if method.is_built_in else load_method("integral", "vcr"))

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -15,6 +17,7 @@ from scotopic.pipelines.integral.methods.sweep_denoise.resample import merge_sha
 from scotopic.pipelines.integral.preparation.hot_pixels import find_hot_pixels, hot_pixels_hidden
 from scotopic.pipelines.integral.preparation.views import Views
 from scotopic.pipelines.integral.scan import Scan
+from scotopic.pipelines.method import load_method
 from scotopic.pipelines.metrics import best_gain, psnr_db, ssim
 from scotopic.simulators.integral.light_field import render_light_field
 
@@ -168,6 +171,19 @@ def test_denoising_does_no_harm_in_any_light_or_size(peak_electrons, large):
         assert psnr_db(ours[name].data, truth) > psnr_db(plain[name].data, truth) - 0.3
 
 
+def test_large_views_are_swept_before_the_last_one_as_they_would_be_after_it():
+    field, settings = toys(50.0), MethodSettings(method="vcr")
+    early, late = (Scan(Views(25, field.views.shape[2:], large=True)) for _ in range(2))
+    for index, offset in enumerate(grid(5, 5)):
+        for scan in (early, late):
+            scan.views.add(field.views[divmod(index, 5)], offset)
+        early.catch_up(load_method("integral", "vcr"), settings, 1)
+    with patch("scotopic.pipelines.integral.scan.estimate_disparity", side_effect=AssertionError):
+        outputs = early.reconstruct(settings, [4.0])
+    for name, output in late.reconstruct(settings, [4.0]).items():
+        np.testing.assert_array_equal(outputs[name].data, output.data)
+
+
 @pytest.mark.parametrize("count", [1, 4])
 @pytest.mark.parametrize("level", [0.0, 5.0])
 def test_featureless_views_come_back_unchanged_and_unsure(level, count):
@@ -186,12 +202,11 @@ def test_hot_pixels_are_hidden_only_for_a_while():
     np.testing.assert_array_equal(views.samples.reshape(array.shape), array)
 
 
-def test_training_writes_weights_like_the_shipped_ones(tmp_path):
+def test_training_writes_weights_like_the_shipped_ones(tmp_path, scotopic):
     from safetensors.numpy import load_file
 
-    from scotopic.pipelines.integral.training.denoiser import train
-
-    train(tmp_path / "new.safetensors", steps=2)
+    done = scotopic("train", "integral-denoiser", "-o", tmp_path / "new.safetensors", "--steps", 2)
+    assert done.returncode == 0, done.stderr
     new, shipped = load_file(tmp_path / "new.safetensors"), load_file(WEIGHTS)
     assert {name: array.shape for name, array in new.items()} == {
         name: array.shape for name, array in shipped.items()

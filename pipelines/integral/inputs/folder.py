@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numba
-
 from scotopic.config.errors import InputError
 from scotopic.config.integral.photo import Photo, decode_photo
 from scotopic.config.integral.pipeline import MAX_VIEWS
 from scotopic.pipelines.files import MAX_ARRAY_BYTES
+from scotopic.pipelines.integral.bands import THREADS
 from scotopic.pipelines.integral.inputs.layout import Layout, Order, choose_layout
 from scotopic.pipelines.integral.inputs.photo_views import PhotoViews, upright
 from scotopic.pipelines.integral.inputs.view_names import list_views, possible_layouts
@@ -58,7 +57,7 @@ def read_photo(path: Path, srgb: bool) -> Photo:
 
 def _read_photos(paths: list[Path], srgb: bool) -> Iterator[Photo]:
     """A few at a time, so that decoded photographs never pile up."""
-    threads = min(numba.config.NUMBA_NUM_THREADS, _MOST_DECODERS)
+    threads = min(THREADS, _MOST_DECODERS)
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(paths), threads):
             yield from pool.map(lambda path: read_photo(path, srgb), paths[start : start + threads])

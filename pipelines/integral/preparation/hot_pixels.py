@@ -21,7 +21,8 @@ def find_hot_pixels(views: Views) -> tuple[Index, ...]:
 
     def search(first: int, stop: int) -> None:
         hot = np.zeros((views.channels, stop - first, views.width), np.bool_)
-        _mark_spikes(views.samples, views.scale, views.zero, witnesses, first, hot)
+        least = np.empty((3, views.width + 2), np.float32)
+        _mark_spikes(views.samples, views.scale, views.zero, witnesses, first, least, hot)
         found[first] = np.column_stack(np.unravel_index(np.flatnonzero(hot), hot.shape)) + np.array(
             [0, first, 0]
         )
@@ -64,10 +65,10 @@ def hot_pixels_hidden(views: Views, hot_pixels: tuple[Index, ...]) -> Iterator[N
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _mark_spikes(
-    samples: NDArray[Any], scale: Image, zero: Image, witnesses: Index, first_row: int, hot: NDArray[np.bool_]
-) -> None:
+    samples: NDArray[Any], scale: Image, zero: Image, witnesses: Index, first_row: int, least: Image,
+    hot: NDArray[np.bool_],
+) -> None:  # fmt: skip
     _, channels, height, width = samples.shape
-    least = np.empty((3, width + 2), np.float32)
     for channel in range(channels):
         for row in range(-1, hot.shape[1] + 1):
             y = height - 1 - abs(height - 1 - abs(first_row + row))

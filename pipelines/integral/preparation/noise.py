@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.pipelines.integral.bands import Image
 
+OPPONENT: Final = {
+    1: np.eye(3, 1, dtype=np.float32),
+    3: np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]] / np.sqrt([[3], [2], [6]]), np.float32),
+}
+"""Turns so many channels into brightness and two colour differences, and keeps white noise white."""
 _BLOCK = 4
 _MAX_SAMPLES = 400_000
 _LEVELS = 12
@@ -36,9 +42,12 @@ class NoiseModel:
 
         It is shifted to keep zero at zero, and goes on as a straight line below, so nothing is clipped.
         """
-        spread = np.sqrt(self.gain * np.maximum(image, 0) + self._variance_at_zero)
-        stabilised: Image = 2 * image / (spread + np.sqrt(self._variance_at_zero))
-        return stabilised
+        spread = np.maximum(image, 0)
+        spread *= self.gain / 4
+        spread += self._variance_at_zero / 4
+        np.sqrt(spread, out=spread)
+        spread += np.sqrt(self._variance_at_zero) / 2
+        return np.divide(image, spread, out=spread)
 
     def restore(self, denoised: Image) -> Image:
         """The mean light behind a denoised `stabilise`."""

@@ -22,6 +22,15 @@ _UNBINNED_PIXELS = 650_000
 _TOP_CODE = 65535
 
 
+def binning_of(shape: tuple[int, ...]) -> int:
+    binning = 1
+    while (
+        math.prod(shape[:2]) > _UNBINNED_PIXELS * binning**2 and min(shape[:2]) >= 2 * binning * MIN_SIDE_PX
+    ):
+        binning *= 2
+    return binning
+
+
 class Views:
     """Views with their places on the grid, stored as (view, channel, H, W).
 
@@ -48,12 +57,7 @@ class Views:
         """The raw frame index of each view, which seeds its draws."""
         self._offsets = np.zeros((capacity, 2))
         self.result_memory = ResultMemory()
-        self.binning = 2 if large else 1
-        while (
-            self.height * self.width > _UNBINNED_PIXELS * self.binning**2
-            and min(shape[:2]) >= 2 * self.binning * MIN_SIDE_PX
-        ):
-            self.binning *= 2
+        self.binning = max(binning_of(shape), 2 if large else 1)
         binned_shape = (self.height // self.binning, self.width // self.binning, *shape[2:])
         self._binned = Views(capacity, binned_shape) if self.binning > 1 else None
 
@@ -92,10 +96,12 @@ class Views:
         return self.samples[: self.count].nbytes + (self._binned.stored_bytes if self._binned else 0)
 
     def moved_to(self, offsets: NDArray[np.float64]) -> Self:
-        """The same samples, with every view at another place on the grid."""
+        """The same samples of as many views as there are `offsets`, at those places on the grid."""
         moved = copy.copy(self)
         vars(moved).update(
-            _offsets=np.array(offsets), _binned=self._binned and self._binned.moved_to(offsets)
+            count=len(offsets),
+            _offsets=np.array(offsets),
+            _binned=self._binned and self._binned.moved_to(offsets),
         )
         return moved
 

@@ -64,9 +64,11 @@ def find_visible(views: Views, found: DisparityMap) -> NDArray[np.bool_]:
     visible = np.empty((views.count, *disparity.shape), np.bool_)
 
     def test(first: int, stop: int) -> None:
+        landing = np.empty(disparity.shape, np.uint32)
         for view in range(first, stop):
             down, right = views.offsets[view].astype(np.float32)
-            _test_depths(disparity, solid, down, right, visible[view])
+            nearest = np.full(disparity.size + 1, -1e30, np.float32)
+            _test_depths(disparity, solid, down, right, nearest, landing, visible[view])
 
     run_in_bands(test, views.count, 4)
     visible[views.central] |= ~visible.any(axis=0)
@@ -75,17 +77,12 @@ def find_visible(views: Views, found: DisparityMap) -> NDArray[np.bool_]:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _test_depths(
-    disparity: Image,
-    solid: NDArray[np.bool_],
-    down: np.float32,
-    right: np.float32,
-    visible: NDArray[np.bool_],
-) -> None:
+    disparity: Image, solid: NDArray[np.bool_], down: np.float32, right: np.float32, nearest: Image,
+    landing: NDArray[np.uint32], visible: NDArray[np.bool_],
+) -> None:  # fmt: skip
     height, width = disparity.shape
     # A surface hides another only if it moves past it by more than rounding can explain.
     clearance = np.float32(_CLEARANCE_PX / max(abs(float(down)), abs(float(right)), 1e-3))
-    nearest = np.full(height * width + 1, -1e30, np.float32)
-    landing = np.empty((height, width), np.uint32)
     half = np.float32(0.5)
     for y in range(height):
         for x in range(width):

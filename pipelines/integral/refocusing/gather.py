@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.pipelines.integral.bands import Image, Index, run_in_bands
+from scotopic.pipelines.integral.bands import LANES, Image, Index, run_in_bands
 from scotopic.pipelines.integral.preparation.views import Views
-from scotopic.pipelines.integral.refocusing.shifting import GROUP, gather_rows
+from scotopic.pipelines.integral.refocusing.shifting import GROUP, SPAN, gather_rows
 
 _BAND_SAMPLES = 400_000
 
@@ -80,13 +80,17 @@ def gather(
     maps = [np.ascontiguousarray(disparity, np.float64) for disparity in disparity_maps]
     seen = np.ones((views.count, *maps[0].shape), np.bool_) if visible is None else visible
     steps = tuple(stride // images.itemsize for stride in images.strides[1:])
+    most_spans = min(views.width, maps[0].shape[1] * (1 + GROUP * len(tones.column_edges)))
 
     def fill(first: int, stop: int) -> None:
+        spans, shares = np.empty(most_spans * len(groups) + 1, SPAN), np.empty(views.width, np.float32)
+        totals = np.zeros((3, views.channels, views.width + LANES), np.float32)
         # Nearby planes read nearly the same rows, which are then still in the cache.
         for disparity, image in zip(maps, images, strict=True):
             gather_rows(
                 views.padded, groups, views.offsets, disparity, seen, block or views.binning, subpixel,
                 (tones.floor, tones.gain, tones.bias), rows, columns, image.ravel("K"), steps, first, stop,
+                spans, totals, shares,
             )  # fmt: skip
 
     run_in_bands(fill, views.height, max(8, _BAND_SAMPLES // (views.width * views.channels)))

@@ -15,7 +15,7 @@ from scotopic.pipelines.integral.bands import LANES, Image, Index
 
 GROUP: Final = 5
 _as_tuple: Any = to_fixed_tuple
-_SPAN = np.dtype(
+SPAN = np.dtype(
     [
         ("group", "i8"),
         ("start", "i8"),
@@ -39,13 +39,10 @@ def gather_rows(
     flat: NDArray[Any], groups: Index, offsets: NDArray[np.float64], disparity: NDArray[np.float64],
     visible: NDArray[np.bool_], binning: int, subpixel: bool, tones: tuple[Image, Image, Image],
     rows: Index, columns: Index, image: Image, steps: tuple[int, ...], first_row: int, stop_row: int,
+    spans: NDArray[Any], totals: Image, shares: Image,
 ) -> None:  # fmt: skip
     """`groups` is (group, GROUP) of views, or -1. `rows` and `columns` give each pixel's cell and its end."""
     channels, height, width = tones[1].shape[1], len(rows), len(columns)
-    most_spans = min(width, disparity.shape[1] * (1 + GROUP * (tones[1].shape[3] + 1)))
-    spans = np.empty(most_spans * len(groups) + 1, _SPAN)
-    totals = np.zeros((3, channels, width + LANES), np.float32)
-    shares = np.empty(width, np.float32)
     count, valid_until = 0, first_row
     for y in range(first_row, stop_row):
         if y == valid_until:

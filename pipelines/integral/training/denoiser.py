@@ -11,13 +11,13 @@ from scotopic.pipelines.integral.bands import Image
 from scotopic.pipelines.integral.methods.sweep_denoise.network import (
     FORMAT_VERSION,
     LAYERS,
-    OPPONENT,
     features,
     forward,
 )
+from scotopic.pipelines.integral.preparation.noise import OPPONENT
 from scotopic.pipelines.integral.training.scenes import training_images
 from scotopic.pipelines.integral.training.textures import crop
-from scotopic.pipelines.networks.device import mixed_precision
+from scotopic.pipelines.networks.device import mixed_precision, pick_device
 from scotopic.pipelines.networks.muon import orthogonalised
 
 STEPS = 26_000
@@ -26,17 +26,20 @@ _CROP_PX = 64
 _IMAGES = 3000
 
 
-def train(path: Path, steps: int = STEPS, progress: Callable[[float], None] = lambda _: None) -> None:
+def train(
+    path: Path, steps: int = STEPS, progress: Callable[[float], None] = lambda _: None, device: str = "auto"
+) -> None:
     """Write seeded weights to `path`. The default takes about 22 minutes of one core with bfloat16 units."""
+    place = pick_device(device)
     random = np.random.default_rng(0)
     images = training_images(min(max(steps, 3), _IMAGES), random)
-    kernels = {name: _new_kernel(name, random) for name in LAYERS}
-    biases = {name: torch.zeros(len(kernel), requires_grad=True) for name, kernel in kernels.items()}
+    kernels = {name: _new_kernel(name, random).to(place).requires_grad_() for name in LAYERS}
+    biases = {name: kernel.new_zeros(len(kernel), requires_grad=True) for name, kernel in kernels.items()}
     momenta = {name: torch.zeros_like(kernel) for name, kernel in kernels.items()}
     bias_optimiser = torch.optim.Adam(biases.values(), foreach=True)
     weights = kernels | {f"{name}.bias": bias for name, bias in biases.items()}
     for step in range(steps):
-        inputs, noise, scored = (torch.from_numpy(array) for array in _batch(images, random))
+        inputs, noise, scored = (torch.from_numpy(array).to(place) for array in _batch(images, random))
         with mixed_precision(inputs.device):
             predicted = forward(inputs, weights)
         # The logarithm makes a decibel worth the same at every light level.
@@ -45,11 +48,10 @@ def train(path: Path, steps: int = STEPS, progress: Callable[[float], None] = la
         bias_optimiser.param_groups[0]["lr"] = 2e-3 * pace
         bias_optimiser.step()
         bias_optimiser.zero_grad()
-        with torch.no_grad():
-            for name, kernel in kernels.items():
-                _orthogonal_step(kernel, momenta[name], 0.012 * pace)
+        for name, kernel in kernels.items():
+            _orthogonal_step(kernel, momenta[name], 0.012 * pace)
         progress((step + 1) / steps)
-    arrays = {name: tensor.detach().numpy().astype(np.float16) for name, tensor in weights.items()}
+    arrays = {name: tensor.detach().cpu().numpy().astype(np.float16) for name, tensor in weights.items()}
     save_file(arrays, path, {"version": FORMAT_VERSION})
 
 
@@ -58,9 +60,10 @@ def _new_kernel(name: str, random: np.random.Generator) -> torch.Tensor:
     # Branches start nearly silent, so the network starts nearly linear.
     size = 0.1 if name.endswith("b") or name.startswith("leave") else 1.0
     values = random.normal(0, size / np.sqrt(side**2 * channels), (outputs, side, side, channels))
-    return torch.tensor(values, dtype=torch.float32, requires_grad=True)
+    return torch.tensor(values, dtype=torch.float32)
 
 
+@torch.no_grad()
 def _orthogonal_step(kernel: torch.Tensor, momentum: torch.Tensor, rate: float) -> None:
     """Muon: step along the momentum, with its singular values evened out."""
     assert kernel.grad is not None
@@ -86,7 +89,7 @@ def _batch(images: Image, random: np.random.Generator) -> tuple[Image, Image, Im
         # Stabilised as under any mix of shot and read noise, with white this many deviations above black.
         white = np.exp(random.uniform(*np.log((2.5, 14) if random.random() < 0.75 else (8, 200))))
         black, top = np.sqrt(random.uniform(0.02, 1.5) + np.arange(2))
-        signal[index] = (np.sqrt(light + black**2) - black) @ OPPONENT.T * (white / (top - black))
+        signal[index] = (np.sqrt(light + black**2) - black) @ OPPONENT[3].T * (white / (top - black))
         scored[index, ..., 1:] = random.random() > 0.15
         spread[index] = random.uniform(0.95, 1.05)
         if random.random() < 0.3:

@@ -8,15 +8,10 @@ import numpy as np
 from scipy.ndimage import maximum_filter, uniform_filter
 
 from scotopic.kernels import njit
-from scotopic.pipelines.integral.bands import Image, run_in_bands
-from scotopic.pipelines.integral.methods.sweep_denoise.network import (
-    OPPONENT,
-    Network,
-    features,
-    predict_noise,
-)
+from scotopic.pipelines.integral.bands import Image, Index, run_in_bands
+from scotopic.pipelines.integral.methods.sweep_denoise.network import Network, features, predict_noise
 from scotopic.pipelines.integral.methods.sweep_denoise.patch_filter import filter_patches
-from scotopic.pipelines.integral.preparation.noise import NoiseModel
+from scotopic.pipelines.integral.preparation.noise import OPPONENT, NoiseModel
 
 _TRAINED_CONTRAST = 40.0
 """The network fades out over detail from this many noise deviations to twice as many."""
@@ -26,7 +21,7 @@ _TRAINED_SPREAD = 2.0
 _THOROUGH_PASSES = 4
 _PATCH_SHARE = 0.7
 _PLAIN_POWER = 0.1
-_DETAIL_THRESHOLD = 1.4
+_DETAIL_THRESHOLD = 1.2
 _ENOUGH_OCTAVES = 3
 """Binning by eight leaves too little noise to be worth the network's time."""
 _TILE = 4
@@ -77,8 +72,9 @@ def keep_clear_detail(image: Image, base: Image, model: NoiseModel, excess: Imag
     gain, read_variance = (
         terms.ravel() * np.float32(threshold) for terms in (model.gain, model.read_variance)
     )
+    columns = np.arange(image.shape[2]) * excess.shape[1] // image.shape[2]
     run_in_bands(
-        lambda first, stop: _blend_rows(image, base, gain, read_variance, excess, first, stop),
+        lambda first, stop: _blend_rows(image, base, gain, read_variance, excess, columns, first, stop),
         image.shape[1],
         64,
     )
@@ -86,7 +82,7 @@ def keep_clear_detail(image: Image, base: Image, model: NoiseModel, excess: Imag
 
 def _run_network(image: Image, noise: MergedNoise, network: Network, thorough: bool) -> Image:
     channels = len(image)
-    colours = OPPONENT if channels == 3 else np.eye(3, 1, dtype=np.float32)
+    colours = OPPONENT[channels]
     stabilised = noise.model.stabilise(image)
     # Under shot noise a stabilised value is twice the signal-to-noise ratio.
     cleanness = stabilised.max(axis=0) / (1.5 * _CLEAN_RATIO)
@@ -131,8 +127,9 @@ def _halve_rows(image: Image, halved: Image, first_row: int, stop_row: int) -> N
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _blend_rows(
-    image: Image, base: Image, gain: Image, read_variance: Image, excess: Image, first_row: int, stop_row: int
-) -> None:
+    image: Image, base: Image, gain: Image, read_variance: Image, excess: Image,
+    excess_columns: Index, first_row: int, stop_row: int,
+) -> None:  # fmt: skip
     f = np.float32
     channels, height, width = image.shape
     _, base_height, base_width = base.shape
@@ -140,7 +137,6 @@ def _blend_rows(
     line = np.empty(base_width + 2, np.float32)
     power, noise = np.empty(width + 6, np.float32), np.empty(width + 6, np.float32)
     keep, local_excess = np.empty(width, np.float32), np.empty(width, np.float32)
-    excess_columns = (np.arange(width) * excess.shape[1] // width).astype(np.uint32)
     for top in range(first_row, stop_row, _TILE):
         rows = min(_TILE, stop_row - top)
         power[:] = 0
@@ -169,7 +165,7 @@ def _blend_rows(
                     noise[x + 3] += variance if target[x] ** 2 < f(_CLEAN_RATIO**2) * variance else f(0)
         excess_row = excess[top * len(excess) // height]
         for x in range(width):
-            local_excess[x] = excess_row[excess_columns[x]]
+            local_excess[x] = excess_row[np.uint64(excess_columns[x])]
         for x in range(width):
             seen, expected = f(1e-37), f(0)
             for step in range(7):

@@ -23,14 +23,22 @@ def filter_patches(noisy: Image, pilot: Image, variance: Image) -> Image:
     rows, columns = (np.union1d(np.arange(0, n - _PATCH, _STRIDE_PX), [n - _PATCH]) for n in (height, width))
     both = np.concatenate([noisy, pilot])
     basis, mixing = np.kron(cosine_basis(_PATCH), cosine_basis(_PATCH)), cosine_basis(_GROUP)
+    bases = tuple(np.ascontiguousarray(matrix) for matrix in (basis, basis.T, mixing, mixing.T))
     window = np.outer(*[np.kaiser(_PATCH, 2)] * 2).astype(np.float32)
     parts: dict[int, tuple[int, Image]] = {}
 
     def work(first: int, stop: int) -> None:
         top, bottom = max(rows[first] - _RADIUS_PX, 0), min(rows[stop - 1] + _PATCH + _RADIUS_PX, height)
         sums = np.zeros((channels + 1, bottom - top, width), np.float32)
+        lines = np.empty((2, width), np.float32)
+        stacks = tuple(
+            np.empty((_GROUP, size * _PATCH**2), np.float32) for size in [2 * channels] * 2 + [channels] * 2
+        )
         for row in rows[first:stop]:
-            _shrink(both, variance, _match(both[channels], row, columns), basis, mixing, window, top, sums)
+            corners = np.repeat(row * width + columns[:, None], _GROUP, axis=1)
+            distances = np.full(corners.shape, 1e30, np.float32)
+            _match(both[channels], row, columns, corners, distances, lines)
+            _shrink(both, variance, corners, bases, window, top, stacks, sums)
         parts[first] = top, sums
 
     run_in_bands(work, len(rows), _BAND_PATCHES)
@@ -42,18 +50,11 @@ def filter_patches(noisy: Image, pilot: Image, variance: Image) -> Image:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _match(guide: Image, row: int, columns: Index) -> Index:
-    """For the patches along one row, the flat corner indices of themselves and their closest matches."""
+def _match(guide: Image, row: int, columns: Index, corners: Index, distances: Image, lines: Image) -> None:
+    """For the patches along one row, put the flat indices of their closest matches after their own."""
     u = np.uint64
     height, width = guide.shape
-    flat = guide.reshape(-1)
-    corners = np.empty((len(columns), _GROUP), np.int64)
-    distances = np.full((len(columns), _GROUP), 1e30, np.float32)
-    worst = np.full(len(columns), 1e30, np.float32)
-    for patch in range(len(columns)):
-        corners[patch] = row * width + columns[patch]
-        distances[patch, 0] = -1
-    strips, boxes = np.empty(width, np.float32), np.empty(width, np.float32)
+    flat, strips, boxes = guide.reshape(-1), lines[0], lines[1]
     for y in range(max(row - _RADIUS_PX, 0), min(row + _RADIUS_PX, height - _PATCH) + 1):
         for dx in range(max(-_RADIUS_PX, _PATCH - width), min(_RADIUS_PX, width - _PATCH) + 1):
             if y == row and dx == 0:
@@ -74,29 +75,26 @@ def _match(guide: Image, row: int, columns: Index) -> Index:
                 boxes[u(start) + x] = total
             for patch in range(len(columns)):
                 distance = boxes[u(columns[patch])]
-                if distance < worst[patch]:
+                if distance < distances[patch, _GROUP - 1]:
                     rank = _GROUP - 1
-                    while distances[patch, rank - 1] > distance:
+                    while rank > 1 and distances[patch, rank - 1] > distance:
                         distances[patch, rank] = distances[patch, rank - 1]
                         corners[patch, rank] = corners[patch, rank - 1]
                         rank -= 1
                     distances[patch, rank], corners[patch, rank] = distance, y * width + columns[patch] + dx
-                    worst[patch] = distances[patch, _GROUP - 1]
-    return corners
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _shrink(
-    both: Image, variance: Image, corners: Index, basis: Image, mixing: Image, window: Image, top: int,
-    sums: Image,
+    both: Image, variance: Image, corners: Index, bases: tuple[Image, ...], window: Image, top: int,
+    stacks: tuple[Image, ...], sums: Image,
 ) -> None:  # fmt: skip
     """Add the filtered patches, weighted, to `sums`, whose last channel gathers the weights."""
     u, f = np.uint64, np.float32
     layers, height, width = both.shape
     channels, size = layers // 2, _PATCH**2
-    stack, spectra = np.empty((_GROUP, layers * size), f), np.empty((_GROUP, layers * size), f)
-    kept, patches = np.empty((_GROUP, channels * size), f), np.empty((_GROUP, channels * size), f)
-    inverse, source, output = np.ascontiguousarray(basis.T), both.reshape(-1), sums.reshape(-1)
+    (stack, spectra, kept, patches), (basis, inverse, mixing, unmixing) = stacks, bases
+    source, output = both.reshape(-1), sums.reshape(-1)
     for members in corners:
         noise = f(0)
         for member in range(_GROUP):
@@ -120,7 +118,7 @@ def _shrink(
                 passed += gain * gain
         if channels == 3:
             _reflect_colours(kept, mirror)
-        np.dot(mixing.T, kept, patches)
+        np.dot(unmixing, kept, patches)
         np.dot(patches.reshape(-1, size), basis, kept.reshape(-1, size))
         # Stacks that needed few coefficients carry little noise.
         weight = f(1) / (noise * passed)
