@@ -41,6 +41,13 @@ def uneven_water(seed, photons):
     return rng.poisson(photons * shape / shape.sum(axis=2, keepdims=True))
 
 
+def darkness(seed, photons):
+    """No laser light: dark counts that differ from pixel to pixel, and a tenth of the pixels hot."""
+    rng = np.random.default_rng(seed)
+    rates = rng.lognormal(0, 0.4, (32, 32, 1)) * np.where(rng.random((32, 32, 1)) < 0.1, 50, 1)
+    return rng.poisson(photons * rates / 380, (32, 32, 380))
+
+
 def table(name, make):
     print(f"\n{name}\nsignal " + "".join(f"{f'against {level}':>18}" for level in BACKSCATTERS))
     invented = np.zeros((len(SIGNALS), len(BACKSCATTERS), len(SEEDS)))
@@ -72,6 +79,7 @@ def main():
     for name, make in (
         ("no object", lambda seed, photons: tank(seed, 0, photons, target="open-water").counts),
         ("no object in uneven water", uneven_water),
+        ("no laser light", darkness),
     ):
         shares = [
             np.isfinite(depth_of(make(seed, 10.0**power))).mean() for seed in SEEDS for power in range(6)

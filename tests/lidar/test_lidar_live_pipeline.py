@@ -330,3 +330,11 @@ def test_the_simulated_tank_is_found_with_no_calibration_whichever_results_are_s
     outputs = skipping.reconstruct().outputs
     for name, output in last.outputs.items():
         assert np.array_equal(output.data, outputs[name].data, equal_nan=True)
+
+
+@pytest.mark.parametrize("ambient_hz", [0.0, 5000.0])
+def test_without_laser_light_the_default_finds_no_surface(ambient_hz):
+    with local_bench("sim-lidar", {"scene.brightness": 0.0, "scene.ambient_hz": ambient_hz}) as bench:
+        made = results(LidarPipeline(bench.rig.pipelines["pooled"], bench.rig), bench.blocks(6))
+    assert len(made) == 6
+    assert max(np.isfinite(each.outputs["depth_m"].data).mean() for each in made) < 0.01

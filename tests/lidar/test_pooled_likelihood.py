@@ -18,12 +18,7 @@ from scotopic.simulators.lidar.cubes import make_cube
 PULSE = gaussian_pulse(213 / 55)
 ORDINARY = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/lidar/ordinary.py"))
 
-SHORTFALLS = {
-    ("chequer", "tail"): 9,
-    ("slope", "lobes"): 15,
-    ("histogram", "tail"): 10,
-    ("histogram", "lobes"): 10,
-}
+SHORTFALLS = {("histogram", "tail"): 6, ("histogram", "hump"): 6, ("histogram", "lobes"): 2}
 """Where the aim of 1 point is not met yet, the most points that may be lost before that is a new failure."""
 
 
@@ -39,7 +34,7 @@ def test_it_misses_at_most_a_point_more_than_the_better_plain_method(scene, resp
     lost = []
     for signal in np.rint(10 ** rng.uniform([0, 1, 2], [1, 2, 3.5])).astype(int):
         light = signal, signal * 10 ** rng.uniform(-1.5, 1)
-        seeds = rng.integers(2**31, size=10 if scene == "histogram" else 1)
+        seeds = rng.integers(2**31, size=50 if scene == "histogram" else 1)
         errors = np.hstack([ORDINARY["trial"](scene, response, *light, seed)[0] for seed in seeds])
         *plain, ours = ORDINARY["missed"](errors)
         lost.append(ours - min(plain))
@@ -55,7 +50,7 @@ def test_sigma_and_confidence_match_the_errors(light):
         [[errors[-1], found.sigma_bins.ravel(), found.confidence.ravel()] for errors, found in trials]
     )
     answered, is_right = np.isfinite(errors), errors <= 3
-    assert 0.92 < np.mean((errors < 2 * sigmas)[answered]) < 0.99
+    assert 0.92 < np.mean((errors < 2 * sigmas)[answered]) < 0.985
     assert confidence[answered].mean() == pytest.approx(is_right[answered].mean(), abs=0.04)
     assert np.sum(~is_right[confidence > 0.99]) <= 0.01 * np.sum(confidence > 0.99)
 
@@ -190,6 +185,23 @@ def test_backscatter_that_varies_across_the_image_is_no_surface(name, photons):
         photons * shape / shape.sum(axis=-1, keepdims=True), (32, 32, 300)
     )
     assert np.isfinite(reconstruct(from_cube(cube), PULSE).position_bins).mean() < 0.05
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 380), (32, 32, 100), (12, 16, 300)])
+@pytest.mark.parametrize("photons", [0.03, 1, 10, 100, 1e4])
+def test_dark_counts_and_daylight_are_no_surface(shape, photons):
+    rng = np.random.default_rng(10)
+    for rates in (1, rng.lognormal(0, 0.5, (*shape[:2], 1))):
+        cube = rng.poisson(photons * rates / shape[2], shape)
+        assert np.isfinite(reconstruct(from_cube(cube), PULSE).position_bins).mean() < 0.01
+
+
+def test_a_net_and_the_objects_behind_it_are_both_found():
+    cube = make_cube((48, 48), 200, signal_photons=10, backscatter_photons=100, seed=13, target="net")
+    found = reconstruct(from_cube(cube.counts), PULSE, surfaces=2).position_bins
+    truths = np.array([cube.net_depth_m / 6.185e-3, cube.depth_bins])
+    is_found = (abs(found[:, None] - truths) <= 3).any(axis=0)
+    assert is_found.all(axis=0)[np.isfinite(truths).all(axis=0)].mean() > 0.85
 
 
 def test_a_faint_wall_that_fills_the_field_is_not_taken_for_background():

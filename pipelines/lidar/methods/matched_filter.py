@@ -65,7 +65,7 @@ def _find_peaks(
     places = max(histograms.bin_count / pulse.sigma_bins, 1.0)
     for slot, pixel in enumerate(pixels):
         row, column = divmod(pixel, histograms.columns)
-        member_count = 0
+        member_count = int(np.int64(0))  # For a plain 0, numba would compile `correlate` a second time.
         for y in range(max(row - reach, 0), min(row + reach + 1, histograms.rows)):
             for x in range(max(column - reach, 0), min(column + reach + 1, histograms.columns)):
                 other = y * histograms.columns + x

@@ -81,7 +81,7 @@ def warm_up(method: str | Method) -> None:
     """Compile, or load from the cache, every kernel of ours that `method` needs."""
     method = load_method("lidar", method)
     cube = np.ones((3, 3, 32), np.float32)
-    cube[:, :, 16] = 30
+    cube[:, :, 16] = 100
     # Somebody else's function may expect their own camera's shape, or keep what it has seen.
     stand_in = lambda counts, *, usable: counts.argmax(axis=2)  # noqa: E731
     reconstruct(full_histograms(cube), gaussian_pulse(3.0), method if method.is_built_in else stand_in)

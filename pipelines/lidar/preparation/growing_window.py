@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import convolve1d, minimum_filter
+from scipy.ndimage import minimum_filter
 
 from scotopic.pipelines.lidar.kernel import Doubles, Floats, Integers, kernel
 from scotopic.pipelines.lidar.preparation.window import Tally
 
 MAX_CYCLES = 128
+_MAX_BYTES = 640 << 20
 _CHANGE_SIGMAS = 5.2
 _COMPARED_MARKS = 3
 # By the time that a change is plain, it is about half as old as the span that shows it.
@@ -50,10 +51,12 @@ class GrowingWindow:
             before.counts + tally.counts,
             before.sketch + sketch,
         )
+        # A large array reaches back less far, since each mark is as large as a cycle's counts.
+        reach = min(2 ** max(_MAX_BYTES // (2 * tally.counts.nbytes), 1), MAX_CYCLES)
         self._marks = [
             mark
             for mark in (before, *self._marks)
-            if cycle - mark.cycle < min(4 * (mark.cycle & -mark.cycle or MAX_CYCLES), MAX_CYCLES)
+            if cycle - mark.cycle < min(4 * (mark.cycle & -mark.cycle or reach), reach)
         ]
 
     def gather(self, latest: Tally) -> tuple[Tally, Doubles]:
@@ -61,11 +64,10 @@ class GrowingWindow:
         now = self._now
         if now is None or not latest.frames or now.first_frame != latest.stop_frame:
             return latest, np.full(len(latest.counts), float(max(latest.frames, 1)))
-        chosen = self._still_since(now).ravel()
+        chosen = self._still_since(now, latest.shape).ravel()
         tally = latest.empty_like()
         for index, mark in enumerate(self._marks):
-            pixels = np.flatnonzero(chosen == index)
-            tally.counts[pixels] = now.counts[pixels] - mark.counts[pixels]
+            _subtract(now.counts, mark.counts, np.flatnonzero(chosen == index), tally.counts)
         oldest = self._marks[chosen.max()]
         tally.frames, tally.first_frame, tally.stop_frame = (
             now.frames - oldest.frames,
@@ -74,7 +76,7 @@ class GrowingWindow:
         )
         return tally, np.array([now.frames - mark.frames for mark in self._marks], np.float64)[chosen]
 
-    def _still_since(self, now: _Mark) -> Integers:
+    def _still_since(self, now: _Mark, shape: tuple[int, ...]) -> Integers:
         """For each pixel, the newest mark since which the light differs from the light before it."""
         last = len(self._marks) - 1
         chosen = np.full(now.sketch.shape[:2], last)
@@ -84,6 +86,9 @@ class GrowingWindow:
             share = (now.frames - mark.frames) / (now.frames - older.frames)
             _compare(now.sketch, mark.sketch, older.sketch, np.float32(share), worst)
             chosen[worst > _CHANGE_SIGMAS**2] = max(index - _LAG_MARKS, 0)
+        for axis, side in enumerate(shape):  # An odd row or column is part of two sums.
+            before, after = np.arange(side) // 2, np.arange(1, side + 1) // 2
+            chosen = np.minimum(chosen.take(before, axis), chosen.take(after, axis, mode="clip"))
         # A change shows first where it is plainest, so the pixels round it shorten their windows too.
         for _ in range(last // _STEP_MARKS):
             chosen = np.minimum(chosen, minimum_filter(chosen, 3) + _STEP_MARKS)
@@ -93,16 +98,30 @@ class GrowingWindow:
 def warm_up_comparison() -> None:
     nothing = np.zeros((0, 0, 0), np.uint32)
     _compare(nothing, nothing, nothing, np.float32(0), np.zeros((0, 0), np.float32))
+    _subtract(nothing.reshape(0, 0), nothing.reshape(0, 0), np.zeros(0, np.int64), nothing.reshape(0, 0))
 
 
 def _sketch(cube: Floats, cell_bins: int) -> NDArray[np.uint32]:
-    """Sums over 3 x 3 pixels and two cells of time, which is where a change shows soonest."""
-    sums = cube[:, :, ::cell_bins].copy()
-    for part in (cube[:, :, first::cell_bins] for first in range(1, cell_bins)):
+    """Sums over two cells of time and 3 x 3 pixels, round every other one. Changes show soonest in those."""
+    sums = cube
+    for _ in range(2):
+        even, odd = sums[::2].copy(order="K"), sums[1::2]
+        even[: len(odd)] += odd
+        even[1:] += odd[: len(even) - 1]
+        sums = even.swapaxes(0, 1)
+    bins, sums = sums, sums[:, :, ::cell_bins].copy()
+    for part in (bins[:, :, first::cell_bins] for first in range(1, 2 * cell_bins)):
         sums[:, :, : part.shape[2]] += part
-    for axis, width in enumerate((3, 3, 2)):
-        sums = convolve1d(sums, np.ones(width), axis, mode="constant")
     return np.asarray(sums * _UNITS_PER_PHOTON + 0.5).astype(np.uint32)
+
+
+@kernel
+def _subtract(
+    now: NDArray[np.uint32], then: NDArray[np.uint32], pixels: Integers, since: NDArray[np.uint32]
+) -> None:
+    for pixel in pixels:
+        for code in range(now.shape[1]):
+            since[pixel, code] = now[pixel, code] - then[pixel, code]
 
 
 @kernel

@@ -5,7 +5,6 @@ import numpy as np
 from scotopic.config.lidar.timing import FrameTiming
 from scotopic.pipelines.lidar.kernel import Doubles, Floats
 from scotopic.pipelines.lidar.preparation.code_counts import CodeCounts
-from scotopic.pipelines.lidar.preparation.histograms import Histograms
 
 
 def photons_per_frame(detections: Doubles, frames: int) -> Doubles:
@@ -22,7 +21,7 @@ def armed_pulses(detections: Doubles, frames: int, pulses_per_frame: float) -> D
 def blinded_pulses(
     counts: CodeCounts, timing: FrameTiming, dead_time_ps: float, gated: Floats, start_ps: float
 ) -> Doubles:
-    """For a detector that recovers by itself: the pulses to leave out for `without_pile_up`.
+    """For a detector that recovers by itself: the pulses to leave out for Coates's correction.
 
     They are those that found it blind at each pixel's highest bin, less the earlier photons of `gated`, which
     the correction itself takes off. `gated` is (pixel, bin), from `start_ps`.
@@ -40,12 +39,3 @@ def blinded_pulses(
     in_gate = gated.cumsum(axis=1)[pixels, peaks] - gated[pixels, peaks]
     blinded: Doubles = (detected_by(peak_ps) - detected_by(peak_ps - dead_time_ps)) - in_gate
     return blinded
-
-
-def without_pile_up(histograms: Histograms, pulses: Doubles) -> Histograms:
-    """Coates's correction: the counts that `pulses` for each pixel would have given with no dead time."""
-    lengths = np.diff(histograms.starts)
-    earlier = np.concatenate([[0.0], np.cumsum(histograms.counts, dtype=np.float64)])
-    waiting = np.repeat(pulses + earlier[histograms.starts[:-1]], lengths) - earlier[:-1]
-    rate = -np.log1p(-histograms.counts / np.maximum(waiting, histograms.counts + 0.5))
-    return histograms._replace(counts=(rate * np.repeat(pulses, lengths)).astype(np.float32))

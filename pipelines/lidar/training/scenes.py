@@ -44,9 +44,10 @@ def solid_layer(random: Generator, y: Doubles, x: Doubles, span: float, lesson: 
     contrast = random.choice([0.15, 0.4, 0.8, 1.4], p=lesson.contrasts)
     is_wild = random.random() < lesson.wild
     count = int(random.integers(0, 4) if random.random() < lesson.few_objects else random.integers(3, 13))
+    largest_px = max(y.shape) * (0.3 if kind == "open" and random.random() < 0.8 else 0.6)
     count = min(count, y[0].size // 8) + 1
     for index, middle in enumerate(np.sort(random.uniform(0, span, count))[::-1]):
-        inside, bulge = _outline(random, y, x, is_wild)
+        inside, bulge = _outline(random, y, x, largest_px, is_wild)
         if index == 0 and (kind == "backdrop" or y[0].size == 1):
             inside, bulge = np.ones(y.shape, bool), 0 * bulge
         if not inside.any():
@@ -69,11 +70,13 @@ def screen_layer(random: Generator, y: Doubles, x: Doubles, span: float) -> Laye
     depth = span - abs(span - (random.uniform(0, span) + 0.5 * (relief - relief.mean())) % (2 * span))
     return Layer(
         np.where(inside, depth, np.inf),
-        inside * log_uniform(random, 0.15, 3) * _texture(random, y, x, 0.3, ANYTHING),
+        inside * log_uniform(random, 0.12, 2.5) * _texture(random, y, x, 0.3, ANYTHING),
     )
 
 
-def _outline(random: Generator, y: Doubles, x: Doubles, is_wild: bool) -> tuple[Flags, Doubles]:
+def _outline(
+    random: Generator, y: Doubles, x: Doubles, largest_px: float, is_wild: bool
+) -> tuple[Flags, Doubles]:
     """Which rays meet an object, and how far it bulges towards them."""
     turn = random.uniform(0, np.pi) if random.random() < 0.75 else random.integers(2) * np.pi / 2
     dy, dx = y - random.uniform(-2, y.max() + 2), x - random.uniform(-2, x.max() + 2)
@@ -81,7 +84,7 @@ def _outline(random: Generator, y: Doubles, x: Doubles, is_wild: bool) -> tuple[
         dx * float(np.cos(turn)) + dy * float(np.sin(turn)),
         dy * float(np.cos(turn)) - dx * float(np.sin(turn)),
     )
-    size = log_uniform(random, 2, 20)
+    size = log_uniform(random, 2.5, largest_px)
     other = size * log_uniform(random, 0.35, 1.5)
     kinds = ["round", "box", "ring", "blob", "rod", "bars", "leaves"]
     kind = random.choice(
@@ -105,24 +108,25 @@ def _outline(random: Generator, y: Doubles, x: Doubles, is_wild: bool) -> tuple[
     elif kind == "bars":
         return (v % random.integers(3, 12) < random.integers(1, 3)) & (abs(u) < 3 * size), 0 * u
     else:
-        return (random.random(y.shape[1:]) < log_uniform(random, 0.02, 0.8)) & (
-            np.hypot(u, v) < 3 * size
+        return (random.random(y.shape[1:]) < log_uniform(random, 0.05, 1)) & (
+            np.hypot(u, v) < 5 * size
         ), 0 * u
     bulge = min(size, other) * log_uniform(random, 0.05, 2) * (random.random() < 0.7)
     return radius < 1, bulge * np.sqrt(np.maximum(1 - radius**2, 0))
 
 
 def _relief(random: Generator, y: Doubles, x: Doubles, is_wild: bool, span: float) -> Doubles:
-    down, across = random.normal(0, log_uniform(random, 0.01, 2.5 if is_wild else 0.6), 2)
+    is_steep = is_wild and random.random() < 0.3
+    down, across = random.normal(0, random.uniform(0.5, 2) if is_steep else log_uniform(random, 0.01, 0.6), 2)
     relief = (down * y + across * x) * (random.random() < 0.9)
     if random.random() < 0.45:
         size_px = log_uniform(random, 3, 20)
         waves = smooth_noise(random, y, x, size_px)
         relief += size_px * log_uniform(random, 0.01, 0.4) * (abs(waves) if random.random() < 0.3 else waves)
-    if random.random() < (0.5 if is_wild else 0.15):
+    if random.random() < (0.3 if is_wild else 0.1):
         relief += random.normal(
             0,
-            log_uniform(random, 0.3, max(span, 1)) if is_wild else log_uniform(random, 0.05, 0.5),
+            span * log_uniform(random, 0.02, 0.6) if is_wild else log_uniform(random, 0.05, 0.5),
             y.shape[1:],
         )
     return np.asarray(relief)

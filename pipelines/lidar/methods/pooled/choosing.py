@@ -1,125 +1,84 @@
 """Reads surfaces, and how sure they are, from the network's distribution over each pixel's depth."""
 
 import numpy as np
-from scipy.special import expit
+import torch
+from torch import Tensor
 
-from scotopic.pipelines.lidar.kernel import Doubles, Floats, Integers, kernel, subroutine
+from scotopic.pipelines.lidar.kernel import Doubles
+from scotopic.pipelines.lidar.methods.pooled.evidence import Evidence
 from scotopic.pipelines.lidar.methods.pooled.network import Belief
 
 POSITION, PHOTONS, CONFIDENCE, SIGMA = range(4)
 NO_SURFACE = np.array([[np.nan], [0], [0], [np.nan]])
 TOLERANCE_SIGMAS = 1.8
 """A depth counts as right within this, which is three quarters of the pulse's width at half height."""
-_EMPTY_SHARES, _INVENTION_COSTS = (0.01, 0.12, 0.35, 0.65), (0.2, 2.8, 2.8, 1.0)
-"""An answer has to be this many times likelier to be right than the pixel is to be empty, by the share of the
-tile that is plainly empty. With no open water there is little to invent, and few surfaces are precious."""
-_FAINT_PHOTONS = 1.22
-_UNSEEN_CHANCE = 0.03
-"""That a pixel holds a leaf or a wire, of which too few photons have come to tell."""
-_LAYER_GAP_SIGMAS = 4.0
-_NEGLIGIBLE = 5e-4
+_EMPTY_SHARES = (0.05, 0.3, 0.8, 1.0)
+"""Of the tile, as expected. The next two follow it, since with no open water there is little to invent."""
+_INVENTION_COSTS = (0.1, 1.0, 1.0, 3.0)
+"""An answer has to be this many times likelier to be right than its pixel is to be empty."""
+_INVENTED_SHARES = (1.0, 0.022, 0.022, 0.022)
+"""All answers together may be expected to fill this share of the empty pixels, and one more."""
+_LAYER_GAP_TOLERANCES = 2.2
+_SIGMA_ROUNDS = 7
 
 
-def choose_surfaces(
-    belief: Belief, cells: Integers, cell_bins: int, sigma_bins: float, surfaces: int
-) -> Doubles:
+def choose_surfaces(belief: Belief, evidence: Evidence, sigma_bins: float, surfaces: int) -> Doubles:
     """Position and its sigma in bins, photons and confidence, as (field, surface, pixel)."""
-    presence = expit(belief.presence.numpy().ravel())
-    main, further, offset, scale, log_photons = (
-        each.numpy().reshape(len(presence), -1) for each in belief[1:]
-    )
-    means = (offset + (cells + 0.5).astype(np.float32)) * np.float32(cell_bins) - np.float32(0.5)
-    chosen = np.zeros((len(NO_SURFACE), surfaces, len(presence)))
-    main = np.exp(main)
+    rows, columns, cells = evidence.pixels.shape
+    main, further, means, scales, log_photons = (each[:, 0, :rows, :columns].flatten(1) for each in belief)
+    main, width = main.exp(), evidence.cell_bins
+    shares, (elsewhere, nowhere) = main[:-2], main[-2:]
+    means, scales = (means + 0.5) * width - 0.5, scales * width
     # Of two equally bright surfaces, either may be the main one, yet both are certain.
-    either = main * presence[:, None] + expit(further)
+    either = shares + further.sigmoid()
     tolerance = max(TOLERANCE_SIGMAS * sigma_bins, 1.0)
-    cost = np.interp(np.mean(presence < 0.07), _EMPTY_SHARES, _INVENTION_COSTS)
+    chosen = np.empty((len(NO_SURFACE), surfaces, rows * columns))
     for layer in range(surfaces):
-        parts = np.zeros(len(cells), np.int64)
-        _choose(
-            either if layer else main,
-            either,
-            means,
-            scale * cell_bins,
-            log_photons,
-            tolerance,
-            layer > 0,
-            parts,
-            chosen[:, layer],
-        )
-        confidence = chosen[CONFIDENCE, layer]
-        # At a photon a pixel or less, darkness says little against a surface, which would then fill its gaps.
-        faintness = np.clip(_FAINT_PHOTONS / chosen[PHOTONS, layer].clip(1e-3), 1, 3) ** 3
-        is_absent = confidence < 0.5 if layer else confidence <= cost * faintness * (1 - presence)
-        confidence *= 1 - _UNSEEN_CHANCE * np.exp(-chosen[PHOTONS, layer] / 3)
-        chosen[:, layer, is_absent] = NO_SURFACE
-        if layer + 1 < surfaces:
-            is_taken = abs(means - chosen[POSITION, layer, :, None]) < max(_LAYER_GAP_SIGMAS * sigma_bins, 2)
-            either *= ~(is_taken | is_absent[:, None])
+        near = _likeliest(shares, means, tolerance)
+        position, photons = ((near * each).sum(dim=0) for each in (means, log_photons))
+        errors = means - position
+        confidence = _within(either, errors, scales, tolerance).clamp(max=1)
+        if layer:  # A further surface is no rival of the others.
+            shares, elsewhere = shares * (errors.abs() < 3 * tolerance), 0 * elsewhere
+        sigma = _reach_of_95_percent(shares, elsewhere, errors, scales, tolerance, cells * width) / 2
+        chosen[:, layer] = torch.stack([position, photons.exp(), confidence, sigma]).numpy()
+        is_found = confidence > 0.5 if layer else _worth_the_risk(confidence, nowhere)
+        chosen[:, layer, ~is_found.numpy()] = NO_SURFACE
+        shares = either = either * (is_found & (errors.abs() > _LAYER_GAP_TOLERANCES * tolerance))
     return chosen
 
 
-@subroutine
-def _share_below(scales: float) -> float:
-    return 1.0 if scales > 9 else 0.0 if scales < -9 else float(1 / (1 + np.exp(-scales)))
+def _worth_the_risk(confidence: Tensor, nowhere: Tensor) -> Tensor:
+    """The pixels to answer in, which are taken from the safest on."""
+    cost, share = (
+        np.interp(nowhere.mean().item(), _EMPTY_SHARES, each) for each in (_INVENTION_COSTS, _INVENTED_SHARES)
+    )
+    order = (nowhere / confidence).argsort(stable=True)
+    invented = nowhere.scatter(0, order, nowhere[order].cumsum(0))
+    return (confidence > cost * nowhere) & (invented <= share * nowhere.sum() + 1)
 
 
-@subroutine
-def _within(
-    shares: Floats, means: Floats, scales: Floats, parts: Integers, position: float, reach: float
-) -> float:
-    """The probability that those `parts` put within `reach` of `position`."""
-    result = 0.0
-    for part in parts:
-        after, before = (
-            (means[part] - position - reach) / scales[part],
-            (means[part] - position + reach) / scales[part],
-        )
-        result += shares[part] * (_share_below(before) - _share_below(after))
-    return result
+def _likeliest(shares: Tensor, means: Tensor, tolerance: float) -> Tensor:
+    """Weights that add up to 1, of the group of candidates with the most probability."""
+    closeness = (1.5 - (means[:, None] - means).abs_() / tolerance).clamp_(0, 1).mul_(shares + 1e-12)
+    best = closeness.sum(dim=1).max(dim=0).indices
+    near = closeness.gather(0, best.expand(1, *shares.shape))[0]
+    return near / near.sum(dim=0)
 
 
-@kernel
-def _choose(
-    shares: Floats,
-    either: Floats,
-    means: Floats,
-    scales: Floats,
-    log_photons: Floats,
-    tolerance: float,
-    is_further: bool,
-    parts: Integers,
-    chosen: Doubles,
-) -> None:
-    """Take the place with the most probability near it, and half the reach that holds 95 % for its sigma."""
-    for pixel in range(len(shares)):
-        share, mean, scale, count = shares[pixel], means[pixel], scales[pixel], 0
-        for part in range(len(share)):
-            parts[count] = part
-            count += max(share[part], either[pixel, part]) > _NEGLIGIBLE
-        most = position = photons = 0.0
-        for index in range(count):
-            mass = moment = light = 0.0
-            for part in parts[max(index - 1, 0) : min(index + 2, count)]:
-                weight = share[part] * (abs(mean[part] - mean[parts[index]]) < tolerance)
-                mass, moment, light = (
-                    mass + weight,
-                    moment + weight * mean[part],
-                    light + weight * log_photons[pixel, part],
-                )
-            if mass > most:
-                most, position, photons = mass, moment / mass, light / mass
-        wanted = 0.95 * _within(
-            share, mean, scale, parts[:count], position, 3 * tolerance if is_further else 1e9
-        )
-        low, high = 0.01 * tolerance, 3 * tolerance + max(position - mean[0], mean[-1] - position)
-        while high > 1.05 * low:
-            reach = np.sqrt(low * high)
-            is_enough = _within(share, mean, scale, parts[:count], position, reach) >= wanted
-            low, high = (low, reach) if is_enough else (reach, high)
-        chosen[POSITION, pixel], chosen[PHOTONS, pixel] = position, np.exp(photons)
-        chosen[CONFIDENCE, pixel] = min(
-            _within(either[pixel], mean, scale, parts[:count], position, tolerance), 1.0
-        )
-        chosen[SIGMA, pixel] = np.sqrt(low * high) / 2
+def _within(shares: Tensor, errors: Tensor, scales: Tensor, reach: Tensor | float) -> Tensor:
+    before, after = (((errors + side) / scales).clamp_(-20, 20).sigmoid_() for side in (reach, -reach))
+    return (shares * (before - after)).sum(dim=0)
+
+
+def _reach_of_95_percent(
+    shares: Tensor, elsewhere: Tensor, errors: Tensor, scales: Tensor, tolerance: float, bin_count: int
+) -> Tensor:
+    """By bisection. A surface that is at none of the candidates may be at any distance, on a log scale."""
+    low, high = np.log(0.01 * tolerance), np.log(max(bin_count, 3 * tolerance))
+    wanted, log_reach = 0.95 * (shares.sum(dim=0) + elsewhere), torch.full_like(elsewhere, (low + high) / 2)
+    for turn in range(_SIGMA_ROUNDS):
+        stray = elsewhere * ((log_reach - np.log(tolerance)) / (high - np.log(tolerance))).clamp_(min=0)
+        lacking = wanted - stray - _within(shares, errors, scales, log_reach.exp())
+        log_reach += lacking.sign_() * ((high - low) / 2 ** (turn + 2))
+    return log_reach.exp()

@@ -1,154 +1,169 @@
-"""What the network is shown: each pixel's match with the response, against its background, cell by cell."""
+"""How far each pixel's match with the response stands above its background, alone and with its neighbours."""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scotopic.pipelines.lidar.kernel import Floats, Integers, clear, kernel, total
-from scotopic.pipelines.lidar.methods.pooled.background import Background
+from scotopic.pipelines.lidar.kernel import Doubles, Floats, clear, kernel, subroutine
+from scotopic.pipelines.lidar.methods.pooled.background import Background, fit_background
 from scotopic.pipelines.lidar.preparation.histograms import Histograms
 from scotopic.pipelines.lidar.preparation.pulse import Pulse
 
-FEATURES = 24
+SCALES = 4
+"""Evidence is pooled over about 2, 5, 11 and 25 pixels a side."""
+_CELL_SIGMAS = 1.18
+_LEVELLED_CELLS = 20
+# No background is known more exactly than this share of it.
+_BACKGROUND_DOUBT = 0.025
+# Beside a bright echo, the fitted background may be echoes too, and must not decide which peak is highest.
+_ECHO_DOUBT = 0.2
 
 
-def evidence(histograms: Histograms, pulse: Pulse, background: Background, cells: Integers) -> Floats:
-    """As (feature, row, column, cell), for listed histograms and the given rising cells."""
-    shape, width = (*histograms.shape, len(cells)), background.cell_bins
+class Evidence(NamedTuple):
+    """In standard deviations of the background. Time runs in cells, of about half the pulse's width."""
+
+    pixels: Floats
+    """(row, column, cell)"""
+    blocks: Floats
+    """(scale, row, column, cell), round each block of 2 x 2 pixels."""
+    whole: Floats
+    """(cell), of all pixels together."""
+    background: Background
+    expected: Floats
+    """(2, cell): the match of the background's shape, and of a dark count in each cell."""
+    brightest: Floats
+    """(row, column): the most photons that the pixel has above its background, in any match."""
+    cell_bins: int
+    match_cells: float
+    """A match takes in the background of this many cells."""
+
+
+def weigh_evidence(histograms: Histograms, pulse: Pulse, hot_counts: Doubles) -> Evidence:
+    cell_bins = max(1, round(_CELL_SIGMAS * pulse.sigma_bins))
+    pulse, cells = pulse.rebinned(cell_bins), -(-histograms.bin_count // cell_bins)
     # So scaled, a match has the mean and the variance of a count, and an echo adds its photons to it.
     taps = pulse.taps * np.float32(pulse.width_bins)
-    breaks = np.flatnonzero(np.diff(cells, prepend=-2, append=-2) != 1)
-    sums, scratch = np.zeros((4, histograms.pixel_count, len(cells)), np.float32), len(cells) * width
-    row = np.zeros(scratch + 2 * len(taps), np.float32)
-    _match(histograms, taps[::-1].copy(), len(taps) - 1 - pulse.centre, width, cells, breaks, row, sums)
-    early, late, best, behind = sums.reshape(4, *shape)
-    expected, expected_behind = (
-        each.reshape(shape) for each in _expected(histograms, pulse, background, cells)
-    )
+    matches = np.empty((*histograms.shape, cells), np.float32)
+    summed, beside = np.zeros(cells), np.zeros(histograms.shape)
+    cell_of_bin = np.arange(histograms.bin_count, dtype=np.uint32) // np.uint32(cell_bins)
+    row = np.zeros(cells + len(taps), np.float32)
+    _match(histograms, cell_of_bin, taps, pulse.centre, hot_counts, row, matches, summed, beside)
+    background = fit_background(summed, beside, hot_counts)
 
-    usable = (background.dark == 0).reshape(*histograms.shape, 1).astype(np.float32)
-    near_early, near_late, near_best, near_expected = (
-        _with_neighbours(each * usable, 1) for each in (early, late, best, expected)
-    )
-    wide, wide_expected = (_with_neighbours(each, 3) for each in (near_early + near_late, near_expected))
-    floor = 1 / histograms.pixel_count / pulse.width_bins
-    features = np.empty((FEATURES, *shape), np.float32)
-    features[0] = _excess(early, expected)
-    features[1] = _excess(late, expected)
-    features[2] = _excess(near_early, near_expected)
-    features[3] = _excess(near_late, near_expected)
-    features[4] = _excess(wide / np.float32(2), wide_expected)
-    features[5] = _excess(behind, expected_behind)
-    features[6] = _shortfall(best - expected)
-    features[7] = _shortfall(near_best - near_expected)
-    features[8] = 2 * (late - early) / (late + early + 1)
-    features[9] = np.log(best + 0.5) / 2
-    features[10] = np.log(expected + 0.003) / 3
-    features[11] = np.log((behind + 2) / (expected_behind + 2))
-    features[12] = np.log(background.levels / background.levels.mean()).reshape(usable.shape)
-    features[13] = (
-        np.arcsinh(3 * np.log((background.summed[cells] + floor) / (background.shape[cells] + floor))) / 2
-    )
-    features[14] = np.arcsinh(np.log(background.shape[cells] / background.trend[cells]))
-    features[15] = np.diff(cells, prepend=-2) > 1
-    features[16] = usable
-    features[17] = width / pulse.sigma_bins - 2
-    features[18] = np.log(min(len(background.shape), 500) / 40) / 2
-    features[19] = np.log(pulse.width_bins / pulse.sigma_bins / 3.5)
-    features[20] = _shortfall(best)
-    features[21] = _shortfall(near_best)
-    features[22], features[23] = _trails(near_early + near_late - 2 * near_expected, near_expected)
-    return features
+    def matched(values: Doubles | Floats) -> Floats:
+        return np.convolve(values, taps[::-1])[len(taps) - 1 - pulse.centre :][:cells].astype(np.float32)
 
-
-def _expected(
-    histograms: Histograms, pulse: Pulse, background: Background, cells: Integers
-) -> tuple[Floats, Floats]:
-    """The match, and the count behind, that the background alone would give, as (pixel, cell)."""
-    width, bin_count = background.cell_bins, histograms.bin_count
-    bins = np.add.outer(cells * width + (width - 1) / 2, np.arange(len(pulse.taps)) - pulse.centre)
-    weights = pulse.width_bins * pulse.taps * np.clip(np.minimum(bins + 1, bin_count - bins), 0, 1)
-    rates = np.interp((bins + 0.5) / width - 0.5, np.arange(len(background.shape)), background.shape)
-    later = np.append(np.cumsum(background.shape[::-1])[::-1], [0, 0])[cells + 2] * width
-    later_bins = np.maximum(bin_count - (cells + 2) * width, 0)
-    levels, dark = (each.astype(np.float32)[:, None] for each in (background.levels, background.dark))
-    return (
-        levels * (weights * rates).sum(axis=1, dtype=np.float32)
-        + dark * weights.sum(axis=1, dtype=np.float32),
-        levels * later.astype(np.float32) + dark * later_bins.astype(np.float32),
+    expected = np.stack([matched(background.shape), matched(np.ones(cells))])
+    brightest = np.empty(histograms.shape, np.float32)
+    blocks = np.zeros((SCALES, *((side + 1) // 2 for side in histograms.shape), cells), np.float32)
+    spare = np.zeros(blocks.shape[1:], np.float32)
+    _standardise(matches, background, expected, row, brightest, blocks[0])
+    for scale in range(1, SCALES):
+        _widen(
+            blocks[scale - 1],
+            2 ** (scale - 1),
+            np.float32(0.55 if scale == 1 else 0.85),
+            spare,
+            blocks[scale],
+        )
+    of_all = expected[0] * max(int(np.count_nonzero(hot_counts == 0)), 1)
+    excess = matched(summed) - of_all
+    whole = excess / noise_of.py_func(of_all, max(excess.max(), 0))  # type: ignore[attr-defined]
+    return Evidence(
+        matches,
+        blocks,
+        whole.astype(np.float32),
+        background,
+        expected,
+        brightest,
+        cell_bins,
+        pulse.width_bins,
     )
 
 
-def _excess(observed: Floats, expected: Floats) -> Floats:
-    """In standard deviations, and compressed."""
-    return np.asarray(np.arcsinh((observed - expected) / np.sqrt(expected + 0.3)) * 0.7)
-
-
-def _shortfall(excess: Floats) -> Floats:
-    """How far each cell is behind the pixel's best one."""
-    top = excess.max(axis=2, keepdims=True)
-    return np.asarray(1 - np.log(1 + (top - excess) * (2 / np.sqrt(np.abs(top) + 1))))
-
-
-def _trails(excess: Floats, expected: Floats) -> tuple[Floats, float]:
-    """The share of each echo that is left two cells later, as in a halo, and that of the bright echoes."""
-    later = np.zeros_like(excess)
-    later[..., :-2] = excess[..., 2:]
-    trails = np.tanh(later / (np.abs(excess) + 4 * np.sqrt(expected + 0.5)) * 3)
-    peaks = excess.argmax(axis=2)[..., None]
-    weights = np.take_along_axis(excess, peaks, 2).astype(np.float64) ** 2 + 1e-9
-    return 2 * trails, 2 * float(np.average(np.take_along_axis(trails, peaks, 2), weights=weights))
-
-
-def _with_neighbours(values: Floats, step: int) -> Floats:
-    """The sum of each pixel and the eight that are `step` away."""
-    for _ in range(2):
-        summed = values.copy(order="K")
-        summed[step:] += values[:-step]
-        summed[:-step] += values[step:]
-        values = summed.swapaxes(0, 1)
-    return values
+@subroutine
+def noise_of(expected: np.float32, brightest: np.float32) -> np.float32:
+    doubt = (np.float32(_BACKGROUND_DOUBT) * expected) ** 2 + np.float32(_ECHO_DOUBT) * brightest
+    return np.float32(np.sqrt(np.float32(0.1) + expected + doubt))
 
 
 @kernel
 def _match(
     histograms: Histograms,
-    reversed_taps: Floats,
-    lead: int,
-    width: int,
-    cells: Integers,
-    breaks: Integers,
+    cell_of_bin: NDArray[np.uint32],
+    taps: Floats,
+    centre: int,
+    hot_counts: Doubles,
     row: Floats,
-    sums: Floats,
+    matches: Floats,
+    summed: Doubles,
+    beside: Doubles,
 ) -> None:
-    """Fill `sums` with each cell's early, late and highest match, and the count behind the next cell."""
-    length = len(reversed_taps)
-    quarter = max(width / 4 - 0.5, 0.0)
-    inner, share = int(quarter), np.float32(quarter % 1)
-    for pixel in range(sums.shape[1]):
-        first, stop = histograms.starts[pixel], histograms.starts[pixel + 1]
-        bins, counts = histograms.bins[first:stop], histograms.counts[first:stop]
-        reached = passed = 0
-        behind = total(counts)
-        for run in range(len(breaks) - 1):
-            start, size = cells[breaks[run]] * width, (breaks[run + 1] - breaks[run]) * width
-            clear(row[: size + 2 * length])
-            while reached < len(bins) and bins[reached] - lead + length <= start:
-                reached += 1
-            for entry in range(reached, len(bins)):
-                if bins[entry] - lead >= start + size:
-                    break
-                target, count = row[bins[entry] - lead - start + length :], counts[entry]
-                for tap in range(length):
-                    target[tap] += count * reversed_taps[tap]
-            for slot in range(breaks[run], breaks[run + 1]):
-                match = row[length + (slot - breaks[run]) * width :]
-                best = match[0]
-                for step in range(1, width):
-                    best = max(best, match[step])
-                last = width - 1 - inner
-                sums[0, pixel, slot] = match[inner] + share * (match[inner + 1] - match[inner])
-                sums[1, pixel, slot] = match[last] + share * (match[max(last - 1, 0)] - match[last])
-                sums[2, pixel, slot] = best
-                while passed < len(bins) and bins[passed] < (cells[slot] + 2) * width:
-                    behind -= counts[passed]
-                    passed += 1
-                sums[3, pixel, slot] = max(behind, 0.0)
+    cells = len(summed)
+    for y, x in np.ndindex(beside.shape):
+        first, stop = histograms.starts[y * histograms.columns + x :][:2]
+        counts, binned, match = histograms.counts[first:stop], row[centre : centre + cells], matches[y, x]
+        bins = histograms.bins[first:stop]
+        clear(binned)
+        for entry in range(len(counts)):
+            binned[cell_of_bin[np.uint32(entry if histograms.is_full else bins[entry])]] += counts[entry]
+        clear(match)
+        for tap in range(len(taps)):
+            height, later = taps[tap], row[tap:]
+            for cell in range(cells):
+                match[cell] += height * later[cell]
+        photons, top, weight = np.float32(0), np.int32(0), np.float32(hot_counts[y, x] == 0)
+        for cell in range(cells):
+            summed[cell] += weight * binned[cell]
+            photons += binned[cell]
+            # Positive floats are ordered as their bits are, and whole numbers are compared many at once.
+            top = max(top, np.float32(match[cell]).view(np.int32))
+        beside[y, x] = photons - np.int32(top).view(np.float32)
+
+
+@kernel
+def _standardise(
+    matches: Floats, background: Background, expected: Floats, row: Floats, brightest: Floats, blocks: Floats
+) -> None:
+    """Turn the matches into standard deviations, and add up each block's."""
+    shape, flat, cells = expected[0], expected[1], matches.shape[2]
+    for y, x in np.ndindex(matches.shape[:2]):
+        match, block = matches[y, x], blocks[y // 2, x // 2]
+        level, dark = background.levels[y, x], background.dark[y, x]
+        top = np.int32(0)
+        for cell in range(cells):
+            match[cell] -= level * shape[cell] + dark * flat[cell]
+            top = max(top, np.float32(match[cell]).view(np.int32))
+        brightest[y, x] = most = np.int32(top).view(np.float32)
+        for cell in range(cells):
+            match[cell] /= noise_of(level * shape[cell] + dark * flat[cell], most)
+            block[cell] += np.float32(0.5) * match[cell]
+    for y, x in np.ndindex(blocks.shape[:2]):
+        block, running = blocks[y, x], np.float32(0)
+        # Compressed, so that a bright surface does not drown a dim one beside it.
+        for cell in range(cells):
+            block[cell] /= np.sqrt(np.sqrt(np.float32(1) + np.float32(0.1) * block[cell] * block[cell]))
+        # Levelled, since a shadow or uneven water leaves the background wrong over many cells.
+        for cell in range(cells):
+            running += min(block[cell], np.float32(2))
+            row[cell] = running
+        for cell in range(cells):
+            first, last = max(cell - _LEVELLED_CELLS, 0), min(cell + _LEVELLED_CELLS, cells - 1)
+            block[cell] -= (row[np.uint32(last)] - row[np.uint32(first)]) * np.float32(0.5 / _LEVELLED_CELLS)
+
+
+@kernel
+def _widen(narrow: Floats, step: int, weight: np.float32, spare: Floats, wide: Floats) -> None:
+    """Add the blocks `step` away, down and then across, such that noise stays about as large."""
+    rows, columns, cells = narrow.shape
+    for source, target, down, across in ((narrow, spare, step, 0), (spare, wide, 0, step)):
+        for y, x in np.ndindex(rows, columns):
+            early = weight * np.float32(y >= down and x >= across)
+            late = weight * np.float32(y + down < rows and x + across < columns)
+            before = source[max(y - down, 0), max(x - across, 0)]
+            after = source[min(y + down, rows - 1), min(x + across, columns - 1)]
+            own, summed = source[y, x], target[y, x]
+            gain = np.float32(1) / np.sqrt(np.float32(1) + early + late)
+            for cell in range(cells):
+                summed[cell] = gain * (own[cell] + early * before[cell] + late * after[cell])
