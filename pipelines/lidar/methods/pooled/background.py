@@ -25,7 +25,7 @@ def fit_background(summed: Doubles, beside: Doubles, hot_counts: Doubles) -> Bac
 
     It knows of no shadows and no halos, which are the network's to allow for.
     """
-    shape = smooth_rate(summed) / max(np.count_nonzero(hot_counts == 0), 1)
+    shape = smooth_rate(summed) / max(int(np.count_nonzero(hot_counts == 0)), 1)
     beside = np.maximum(beside - hot_counts, 0)
     nearby = uniform_filter(beside, 5).clip(0) + 0.02
     levels = (beside + _LEVEL_PRIOR_COUNTS) / (1 + _LEVEL_PRIOR_COUNTS / nearby)

@@ -42,7 +42,7 @@ def stacked(windows: Doubles, photons: Doubles) -> Doubles:
     """The counts for one photon of echo. Where few windows reach, the light is taken to stay as it was."""
     seen = np.einsum("p,pl->l", photons, np.isfinite(windows))
     lags = np.flatnonzero(seen >= seen.max() / 2)
-    return np.interp(np.arange(len(seen)), lags, np.nansum(windows, axis=0)[lags] / seen[lags])
+    return np.asarray(np.interp(np.arange(len(seen)), lags, np.nansum(windows, axis=0)[lags] / seen[lags]))
 
 
 def centred(stack: Doubles, pulse: Pulse) -> Doubles:
