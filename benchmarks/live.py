@@ -16,7 +16,7 @@ from scotopic.daemon.processes.background import free_port
 
 FULL_SIZE = [
     "--set=scene.width_px=4128",
-    '--set=pipelines={"peii": {"pipeline": "integral", "method": "ppci", "depths_mm": [450, 530, 610]}}',
+    '--set=pipelines={"best": {"pipeline": "integral", "depths_mm": [450, 530, 610]}}',
 ]
 BRIGHT_WALL = [
     f"--set={change}"

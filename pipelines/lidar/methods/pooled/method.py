@@ -9,11 +9,15 @@ import numpy as np
 from scotopic.pipelines.lidar.kernel import Doubles
 from scotopic.pipelines.lidar.methods.pooled.candidates import propose
 from scotopic.pipelines.lidar.methods.pooled.choosing import (
+    CONFIDENCE,
     NO_SURFACE,
     PHOTONS,
     POSITION,
     SIGMA,
+    chance_of_nothing,
     choose_surfaces,
+    share_open_water,
+    worth_the_risk,
 )
 from scotopic.pipelines.lidar.methods.pooled.evidence import weigh_evidence
 from scotopic.pipelines.lidar.methods.pooled.network import pooled_belief
@@ -58,14 +62,15 @@ def find_surfaces(
     factor = histograms.step // fine.step
 
     found = np.zeros((len(NO_SURFACE), surfaces, *histograms.shape))
+    nowhere = np.zeros(histograms.shape)
 
     def search(area: Area) -> None:
         for tile in tiles(histograms, pulse, area):
             evidence = weigh_evidence(tile.histograms, pulse, hot_counts[tile.seen].copy())
             with repeatable_inference():
-                chosen = choose_surfaces(
-                    pooled_belief(propose(evidence)), evidence, pulse.sigma_bins, surfaces
-                )
+                belief = pooled_belief(propose(evidence))
+                chosen = choose_surfaces(belief, evidence, pulse.sigma_bins, surfaces)
+                nowhere[tile.own] = chance_of_nothing(belief, tile.histograms.shape)[tile.inside]
             place_surfaces(
                 tile.histograms, fitted.rebinned(factor), evidence, armed_pulses[tile.seen], chosen
             )
@@ -77,8 +82,9 @@ def find_surfaces(
         for done, _ in enumerate((pool.map if len(parts) > 1 else map)(search, parts), 1):
             progress(done / len(parts))
 
+    share_open_water(found[CONFIDENCE], nowhere, parts)
     is_leak = found[PHOTONS] < _MISTIMED_MARGIN * mistimed * pulse.width_bins / histograms.bin_count
-    found[:, is_leak] = NO_SURFACE
+    found[:, is_leak | ~worth_the_risk(found[CONFIDENCE, 0], nowhere)] = NO_SURFACE
     found[SIGMA] = np.hypot(found[SIGMA], doubt_bins / factor)
     echo_fwhm_bins = FWHM_PER_SIGMA * pulse.sigma_bins * histograms.step if is_much_wider else None
     return replace(Surfaces.within(histograms, found), echo_fwhm_bins=echo_fwhm_bins)
