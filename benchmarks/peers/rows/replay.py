@@ -1,4 +1,4 @@
-"""`scotopic replay --speed max` of a full-rate recording, with every `knn-xcorr` reconstruction made."""
+"""`scotopic replay --speed max` of a full-rate recording, with every reconstruction made."""
 
 import tempfile
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def rows() -> Iterator[Row]:
         size_bytes = path.stat().st_size
     frames = summary["raw"]["spad"]["frames"]
     yield Row(
-        "Replay of sim-lidar-max, knn-xcorr",
+        "Replay of sim-lidar-max",
         summary["duration_s"],
         "the camera",
         frames / CAMERA_FRAMES_PER_S,
