@@ -12,7 +12,7 @@ from scotopic.config.integral.devices import CameraSettings
 from scotopic.config.integral.pipeline import IntegralPipelineSettings
 from scotopic.config.integral.view import CAMERA, VIEWS_STREAM, ViewMeta
 from scotopic.config.rig import Rig
-from scotopic.pipelines.integral.methods import sweep_denoise
+from scotopic.pipelines.integral.methods.sweep_denoise import WEIGHTS
 from scotopic.pipelines.integral.preparation.corrections import Corrections
 from scotopic.pipelines.integral.preparation.views import Views, binning_of
 from scotopic.pipelines.integral.scan import Scan, most_planes, warm_up_kernels
@@ -59,7 +59,7 @@ class IntegralPipeline(Pipeline[IntegralPipelineSettings]):
             pick_device(self.settings.device)
 
     def files(self) -> list[Path]:
-        return [sweep_denoise.WEIGHTS, *self._method.files]
+        return [WEIGHTS, *self._method.files]
 
     def history_cycles(self) -> int:
         return 0

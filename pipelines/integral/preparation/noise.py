@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.pipelines.integral.bands import Image
 
-OPPONENT: Final = {
-    1: np.eye(3, 1, dtype=np.float32),
-    3: np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]] / np.sqrt([[3], [2], [6]]), np.float32),
-}
-"""Turns so many channels into brightness and two colour differences, and keeps white noise white."""
 _BLOCK = 4
 _MAX_SAMPLES = 400_000
 _LEVELS = 12

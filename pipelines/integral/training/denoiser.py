@@ -11,10 +11,10 @@ from scotopic.pipelines.integral.bands import Image
 from scotopic.pipelines.integral.methods.sweep_denoise.network import (
     FORMAT_VERSION,
     LAYERS,
+    OPPONENT,
     features,
     forward,
 )
-from scotopic.pipelines.integral.preparation.noise import OPPONENT
 from scotopic.pipelines.integral.training.scenes import training_images
 from scotopic.pipelines.integral.training.textures import crop
 from scotopic.pipelines.networks.device import mixed_precision, pick_device
@@ -89,7 +89,7 @@ def _batch(images: Image, random: np.random.Generator) -> tuple[Image, Image, Im
         # Stabilised as under any mix of shot and read noise, with white this many deviations above black.
         white = np.exp(random.uniform(*np.log((2.5, 14) if random.random() < 0.75 else (8, 200))))
         black, top = np.sqrt(random.uniform(0.02, 1.5) + np.arange(2))
-        signal[index] = (np.sqrt(light + black**2) - black) @ OPPONENT[3].T * (white / (top - black))
+        signal[index] = (np.sqrt(light + black**2) - black) @ OPPONENT.T * (white / (top - black))
         scored[index, ..., 1:] = random.random() > 0.15
         spread[index] = random.uniform(0.95, 1.05)
         if random.random() < 0.3:

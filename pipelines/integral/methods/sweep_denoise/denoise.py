@@ -9,9 +9,14 @@ from scipy.ndimage import maximum_filter, uniform_filter
 
 from scotopic.kernels import njit
 from scotopic.pipelines.integral.bands import Image, Index, run_in_bands
-from scotopic.pipelines.integral.methods.sweep_denoise.network import Network, features, predict_noise
+from scotopic.pipelines.integral.methods.sweep_denoise.network import (
+    OPPONENT,
+    Network,
+    features,
+    predict_noise,
+)
 from scotopic.pipelines.integral.methods.sweep_denoise.patch_filter import filter_patches
-from scotopic.pipelines.integral.preparation.noise import OPPONENT, NoiseModel
+from scotopic.pipelines.integral.preparation.noise import NoiseModel
 
 _TRAINED_CONTRAST = 40.0
 """The network fades out over detail from this many noise deviations to twice as many."""
@@ -82,7 +87,7 @@ def keep_clear_detail(image: Image, base: Image, model: NoiseModel, excess: Imag
 
 def _run_network(image: Image, noise: MergedNoise, network: Network, thorough: bool) -> Image:
     channels = len(image)
-    colours = OPPONENT[channels]
+    colours = OPPONENT if channels == 3 else np.eye(3, 1, dtype=np.float32)
     stabilised = noise.model.stabilise(image)
     # Under shot noise a stabilised value is twice the signal-to-noise ratio.
     cleanness = stabilised.max(axis=0) / (1.5 * _CLEAN_RATIO)

@@ -27,6 +27,8 @@ LAYERS: Final = {
     "leave0": (3, WIDTHS[0], 12),
 }
 """Side of the kernel, channels in and channels out."""
+OPPONENT: Final = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]] / np.sqrt([[3], [2], [6]]), np.float32)
+"""Turns colours into brightness and two colour differences, and keeps white noise white."""
 _SIDE_MULTIPLE = 2 ** len(WIDTHS)
 _MEAN_WINDOW = 15
 
