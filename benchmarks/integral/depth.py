@@ -1,7 +1,7 @@
 """Errors of `disparity_px`, how far depths spread past outlines, and whether `confidence` is right.
 
-Neither these photographs and seeds nor the public light fields played a part in the design. The last need
-SCOTOPIC_DATA.
+The constants were fitted on other photographs and seeds, but these scenes were scored during the design. The
+public light fields need SCOTOPIC_DATA.
 """
 
 import argparse
