@@ -114,7 +114,6 @@ def test_a_silently_refused_exposure_is_an_error():
         (CAMERA, {"label": "Cam"}, "no device 'Cam', but only DHub, Camera"),
         (CAMERA, {"label": "XY"}, "right type"),
         (STAGE, {"label": "Camera"}, "right type"),
-        (CAMERA, {"adapter_folder": "nowhere"}, "Failed to load device adapter.*`adapter_folder`"),
         (STAGE, {"config_file": "nowhere.cfg"}, "cannot be read"),
         (CAMERA, {"properties": {"Binning": 3}}, 'Cannot set property "Binning" to "3"'),
         (CAMERA, {"properties": {"Bining": 2}}, "Bining.*Property Browser"),
@@ -124,6 +123,13 @@ def test_a_silently_refused_exposure_is_an_error():
 def test_a_wrong_setting_is_named(table, changes, words):
     with pytest.raises(DeviceError, match=words):
         opened(table, **changes)
+
+
+def test_an_adapter_that_is_not_in_the_folder_is_named(tmp_path):
+    """Not the demo adapter, since Windows finds that anywhere once this process has loaded it."""
+    (tmp_path / "lab.cfg").write_text(LAB_FILE, encoding="utf-8")
+    with pytest.raises(DeviceError, match=r"Failed to load device adapter.*PVCAM.*`adapter_folder`"):
+        opened(CAMERA, config_file=str(tmp_path / "lab.cfg"))
 
 
 def test_a_move_may_outlast_the_cores_timeout_and_can_be_stopped_half_way():
