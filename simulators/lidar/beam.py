@@ -65,6 +65,11 @@ class Beam:
         return bool(self._run["stop_s"] > time.perf_counter())
 
     @property
+    def started_s(self) -> float:
+        """When the newest commands began."""
+        return float(self._run["start_s"])
+
+    @property
     def commands_deg(self) -> Floats:
         """The newest loop, as (axis, tick)."""
         return self._angles_deg[:, : self._run["ticks"]].astype(np.float64)

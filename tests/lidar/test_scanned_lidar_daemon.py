@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,6 +20,7 @@ from scotopic.daemon.console.view import view_for
 from scotopic.daemon.processes.background import background_daemon, free_port
 from scotopic.pipelines.lidar.calibration.mirror_lag import line_shift_px
 from scotopic.simulators import World, make_emulator
+from scotopic.simulators.lidar.beam import Beam
 from scotopic.testing import wait_until
 
 SHAPE = 40, 48
@@ -123,6 +125,22 @@ def test_the_console_keeps_the_finished_map_beside_the_pass_under_way(client):
     assert np.isnan(figures["pass"].data[-1]).all()
     assert np.isfinite(figures["depth_m"].data[-1]).any()
     assert figures["tagger"].text.startswith("0 lost markers")
+
+
+def test_the_mirrors_start_before_the_laser_emits(client):
+    world = World(Path(client.status()["emulators"]))
+    laser, beam, asked_s = make_emulator(world, "laser"), Beam(world), time.perf_counter()
+
+    def mirrors_started_s():
+        wait_until(lambda: not laser.is_safe())
+        return beam.started_s
+
+    with ThreadPoolExecutor(1) as watcher:
+        at_first_light = watcher.submit(mirrors_started_s)
+        client.start(record=False)
+    client.stop()
+    client.wait()
+    assert at_first_light.result() > asked_s
 
 
 @pytest.mark.parametrize("mishap", ["stalled", "marker-cable-out", "guardian mirrors", "acquisition"])
