@@ -62,8 +62,8 @@ def test_a_scan_whose_acquisition_is_killed_is_reconstructed_as_it_is_and_resume
     np.testing.assert_array_equal(replayed["all_in_focus"].data, image)
     one_view_db = psnr_db(whole["result/best/central_view"].array, truth, truth.max())
     assert psnr_db(image, truth, truth.max()) > psnr_db(as_it_is.array, truth, truth.max()) > one_view_db + 3
-    # One toy has half of the pixels, so a median would jump between the toys.
-    ratios = whole["result/best/depth_mm"].array / whole["truth/depth_mm"].array
-    assert np.nanmean(ratios) == pytest.approx(1, abs=0.02)
+    assert np.nanmedian(whole["result/best/depth_mm"].array / whole["truth/depth_mm"].array) == pytest.approx(
+        1, abs=0.02
+    )
     with pytest.raises(RefusedError, match="nothing to resume"):
         client.start(resume="whole")

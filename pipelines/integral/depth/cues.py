@@ -1,4 +1,4 @@
-"""The two kinds of evidence for each pixel and plane of the sweep.
+"""Two kinds of evidence for each pixel and plane of the sweep, beside the plain variance between views.
 
 Focus works in any light, and a plain surface gets none from an outline beside it. Agreement needs detail that
 one view shows above its noise, but it is exact to the pixel and sees past what hides a pixel from some views.

@@ -10,17 +10,20 @@ from scotopic.kernels import njit
 from scotopic.pipelines.integral.bands import Image, run_in_bands
 from scotopic.pipelines.integral.depth.cues import BAND_PIXELS, Agreement, blur, focus_costs
 from scotopic.pipelines.integral.depth.regularise import COST_UNIT, Costs, links_between
-from scotopic.pipelines.integral.depth.sweep import grey_noise
+from scotopic.pipelines.integral.depth.sweep import GreyViews, grey_noise, sweep_costs
 from scotopic.pipelines.integral.preparation.noise import fit_noise, sample_rows
 from scotopic.pipelines.integral.preparation.views import Views
 from scotopic.pipelines.integral.refocusing.gather import gather
 
-_AGREEMENT_WEIGHT = 4.2
+_AGREEMENT_WEIGHT = 5.0
+_VARIANCE_WEIGHT = 0.45
+_MOST_LOG_VARIANCE = 1.0
+"""Views that differ by more are as likely hidden as out of focus, and would push outlines outwards."""
 _CLEAR_DETAIL = 0.4
 """Detail of this power, in one view's noise variances, is as much for agreement to judge as for focus."""
 _SHADING_WEIGHT = 0.5
-_STEP = (0.15, 0.8)
-_JUMP = (0.7, 5.0)
+_STEP = (0.25, 0.7)
+_JUMP = (1.5, 4.5)
 _JUMP_SHARE_AT_EDGE = (0.35, 0.14)
 """Penalties where the picture is all noise, and where it is clear."""
 _BACKGROUND_SHARE = 0.05
@@ -55,14 +58,17 @@ def weigh_planes(views: Views, grey: Image, disparities: NDArray[np.float64]) ->
     found = np.cumsum(np.bincount(sharpest.ravel(), np.minimum(dip, 0.5).ravel() ** 2))
     back = np.searchsorted(found, _BACKGROUND_SHARE * found[-1])
     prior = (_BACKGROUND_PULL * np.abs(np.arange(len(shifts)) - back) / len(shifts)).astype(np.float32)
+    variance = sweep_costs(GreyViews.of(grey), views.offsets, disparities)
     agreement = Agreement(views, grey, grey_noise(grey), shifts)
     costs = np.empty((views.height, views.width, len(shifts)), np.int32)
     focus = np.ascontiguousarray(focus.swapaxes(1, 2))
 
-    weights = np.stack([1 - clarity, _AGREEMENT_WEIGHT * detail])
+    weights = np.stack(
+        [1 - clarity, _AGREEMENT_WEIGHT * detail, _VARIANCE_WEIGHT * (1 - clarity)], dtype=np.float32
+    )
 
     def fill(first: int, stop: int) -> None:
-        _add_up(focus, agreement.rows(first, stop), prior, weights, first, costs)
+        _add_up(focus, variance, agreement.rows(first, stop), prior, weights, first, costs)
 
     run_in_bands(fill, views.height, max(2, BAND_PIXELS // views.width))
     at_links = np.pad(clarity, ((0, 1), (0, 1)), "edge")
@@ -102,14 +108,17 @@ def _likeness(picture: Image, clarity: Image) -> Image:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _add_up(focus: Image, shares: Image, prior: Image, weights: Image, first_row: int, costs: Costs) -> None:
+def _add_up(
+    focus: Image, variance: Image, shares: Image, prior: Image, weights: Image, first_row: int, costs: Costs
+) -> None:
     planes, rows, width = shares.shape
     for row in range(rows):
         y = first_row + row
         for x in range(width):
-            of_focus, of_share = weights[0, y, x], weights[1, y, x]
+            of_focus, of_share, of_variance = weights[:, y, x]
             for plane in range(planes):
                 cost = (
                     prior[plane] + of_focus * focus[y // 2, x // 2, plane] - of_share * shares[plane, row, x]
                 )
+                cost += of_variance * min(variance[y, plane, x], np.float32(_MOST_LOG_VARIANCE))
                 costs[y, x, plane] = np.int32(cost * np.float32(COST_UNIT))

@@ -11,6 +11,9 @@ from scotopic.pipelines.integral.depth.regularise import COST_UNIT, Costs, links
 
 _REACH = (0.96, 0.8)
 """What a pixel hands on to the next, where the picture is all noise and where it is clear."""
+_CLOSE_REACH = 0.7
+_WIDE_CURVATURE = 2.5
+"""The pixels close by move a surface's place halfway to their own if their parabola is this steep."""
 _SPAN_PX = (1.6, 0.5)
 """Motion of the outermost view to a parabola's outer points. Noise needs them wide, and detail narrow."""
 _LEAST_CURVATURE = 0.0003
@@ -32,22 +35,26 @@ def refine(model: Model, planes: Index, step_px: float, views: int) -> tuple[Ima
     reach = _REACH[0] + (_REACH[1] - _REACH[0]) * np.pad(model.clarity, ((0, 1), (0, 1)), "edge")
     spans = np.rint(np.interp(model.clarity, (0, 1), _SPAN_PX) / step_px).clip(1).astype(np.int64)
     local = _read_costs(model.costs, planes, spans, max(1, round(_RIVAL_PX / step_px)))
-    quadrants = _pool(local, np.where(changes <= 1, reach, 0))
-    weight, curvature, pull, lead, regret = np.moveaxis(quadrants.sum(axis=0), 2, 0)
+    quadrants = _pool(local[..., :5].copy(), np.where(changes <= 1, reach, 0))
+    weight, lead, regret, curvature, pull = np.moveaxis(quadrants.sum(axis=0), 2, 0)
     # One parabola through the costs of the surface around the pixel.
     position += np.clip(pull / curvature - position, -spans, spans)
+    # That flattens slopes and bumps, which strong evidence close by restores.
+    close = _pool(local[..., 5:].copy(), np.where(changes <= 1, np.float32(_CLOSE_REACH), 0))
+    curvature, pull = np.moveaxis(close.sum(axis=0), 2, 0)
+    position += np.clip((pull - curvature * position) / (curvature + _WIDE_CURVATURE), -2, 2)
     # A pixel beside an outline has evidence on one side only.
-    least_lead = (quadrants[..., 3] / (quadrants[..., 0] + _EMPTY_WEIGHT)).min(axis=0)
+    least_lead = (quadrants[..., 1] / (quadrants[..., 0] + _EMPTY_WEIGHT)).min(axis=0)
     needed = _NOISE_LEAD * scarcity(views) ** 1.5 + _CLEAR_LEAD * model.clarity
     at_jump = (np.maximum(*changes)[:-1, :-1] * step_px**2 > 1).astype(np.float32)
     # Fitted by logistic regression. Uneven evidence, dissenting pixels and nearby jumps all cast doubt.
     log_odds = (
-        8.5
-        + np.log(np.maximum(least_lead / needed, 1))
-        - 2.3 * np.log(np.maximum(lead / (weight * needed), 1))
-        - 4.6 * np.tanh(regret / np.maximum(lead, 1e-6))
-        - 2.8 * np.sqrt(np.abs(uniform_filter(at_jump, 5)))
-        - 3.2 * np.sqrt(np.abs(uniform_filter(at_jump, 25)))
+        6.8
+        + 1.1 * np.log(np.maximum(least_lead / needed, 1))
+        - 1.6 * np.log(np.maximum(lead / (weight * needed), 1))
+        - 2.9 * np.tanh(regret / np.maximum(lead, 1e-6))
+        - 3.5 * np.sqrt(np.abs(uniform_filter(at_jump, 5)))
+        - 4.6 * np.sqrt(np.abs(uniform_filter(at_jump, 25)))
     )
     measured = least_lead > needed
     closed = minimum_filter(maximum_filter(measured, _GAP_PX), _GAP_PX)
@@ -56,23 +63,24 @@ def refine(model: Model, planes: Index, step_px: float, views: int) -> tuple[Ima
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _read_costs(costs: Costs, planes: Index, spans: Index, apart: int) -> Image:
-    """(H, W, 5): a weight of 1, then the parabola's curvature and that times its lowest place, the plane's
-    lead over those that are `apart` from it, and how far it is behind the pixel's own best."""
+    """(H, W, 7): a weight of 1, the plane's lead over those `apart` from it, how far it is behind the pixel's
+    own best, and for a wide and a narrow parabola, its curvature and that times its lowest place."""
     height, width, count = costs.shape
-    local = np.ones((height, width, 5), np.float32)
+    local = np.ones((height, width, 7), np.float32)
     for y in range(height):
         for x in range(width):
-            plane, span = planes[y, x], spans[y, x]
+            plane = planes[y, x]
             here = least = costs[y, x, plane]
             for other in range(count):
                 least = min(least, costs[y, x, other])
-            before, after = costs[y, x, max(plane - span, 0)], costs[y, x, min(plane + span, count - 1)]
             rivals = costs[y, x, max(plane - apart, 0)] + costs[y, x, min(plane + apart, count - 1)]
-            curvature = max(before + after - 2 * here, 0) / (COST_UNIT * span**2) + _LEAST_CURVATURE
-            local[y, x, 1] = curvature
-            local[y, x, 2] = curvature * plane - (after - before) / (2 * COST_UNIT * span)
-            local[y, x, 3] = (rivals / 2 - here) / COST_UNIT
-            local[y, x, 4] = (here - least) / COST_UNIT
+            local[y, x, 1] = (rivals / 2 - here) / COST_UNIT
+            local[y, x, 2] = (here - least) / COST_UNIT
+            for slot, span in ((3, spans[y, x]), (5, 1)):
+                before, after = costs[y, x, max(plane - span, 0)], costs[y, x, min(plane + span, count - 1)]
+                curvature = max(before + after - 2 * here, 0) / (COST_UNIT * span**2) + _LEAST_CURVATURE
+                local[y, x, slot] = curvature
+                local[y, x, slot + 1] = curvature * plane - (after - before) / (2 * COST_UNIT * span)
     return local
 
 

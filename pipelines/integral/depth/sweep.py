@@ -1,4 +1,4 @@
-"""A plain sweep for small copies of the views: how badly they disagree at each pixel and disparity."""
+"""A plain sweep: how badly the views disagree at each pixel and disparity."""
 
 from __future__ import annotations
 

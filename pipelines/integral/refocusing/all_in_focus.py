@@ -11,8 +11,6 @@ from scotopic.pipelines.integral.preparation.views import Views
 from scotopic.pipelines.integral.refocusing.gather import ToneMap, gather
 
 _CLEARANCE_PX = 1.5
-_SOLID_CONFIDENCE = 0.3
-"""Only a surface that is this certain may hide another."""
 
 
 def all_in_focus(views: Views, found: DisparityMap, tones: ToneMap | None = None) -> Image:
@@ -60,7 +58,6 @@ def _level_runs(disparity: Image, slack: Image) -> Image:
 def find_visible(views: Views, found: DisparityMap) -> NDArray[np.bool_]:
     """(view, h, w): whether a binned pixel lies inside a view, with no nearer surface in front of it."""
     disparity = found.disparity_px / views.binning
-    solid = found.confidence > _SOLID_CONFIDENCE
     visible = np.empty((views.count, *disparity.shape), np.bool_)
 
     def test(first: int, stop: int) -> None:
@@ -68,7 +65,7 @@ def find_visible(views: Views, found: DisparityMap) -> NDArray[np.bool_]:
         for view in range(first, stop):
             down, right = views.offsets[view].astype(np.float32)
             nearest = np.full(disparity.size + 1, -1e30, np.float32)
-            _test_depths(disparity, solid, down, right, nearest, landing, visible[view])
+            _test_depths(disparity, down, right, nearest, landing, visible[view])
 
     run_in_bands(test, views.count, 4)
     visible[views.central] |= ~visible.any(axis=0)
@@ -77,8 +74,8 @@ def find_visible(views: Views, found: DisparityMap) -> NDArray[np.bool_]:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _test_depths(
-    disparity: Image, solid: NDArray[np.bool_], down: np.float32, right: np.float32, nearest: Image,
-    landing: NDArray[np.uint32], visible: NDArray[np.bool_],
+    disparity: Image, down: np.float32, right: np.float32, nearest: Image, landing: NDArray[np.uint32],
+    visible: NDArray[np.bool_],
 ) -> None:  # fmt: skip
     height, width = disparity.shape
     # A surface hides another only if it moves past it by more than rounding can explain.
@@ -91,8 +88,7 @@ def _test_depths(
             inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
             landing[y, x] = row * width + column if inside else height * width
         for x in range(width):
-            if solid[y, x]:
-                nearest[landing[y, x]] = max(nearest[landing[y, x]], disparity[y, x])
+            nearest[landing[y, x]] = max(nearest[landing[y, x]], disparity[y, x])
     nearest[-1] = 1e30
     for y in range(height):
         for x in range(width):

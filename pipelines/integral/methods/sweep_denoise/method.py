@@ -18,8 +18,11 @@ from scotopic.pipelines.integral.preparation.views import Views
 from scotopic.pipelines.integral.refocusing.all_in_focus import find_visible, steadied
 from scotopic.pipelines.integral.refocusing.gather import gather
 
-_MISMATCH_THRESHOLD = 2.2
-"""The central view overrules the merged image where they differ by this many times its noise variance."""
+_MISMATCH_MARGIN = 1.2
+"""The central view overrules the merged image where they differ by this share more than its noise does.
+
+That is in one channel. More of them measure the difference better, and so need less.
+"""
 _ALIGNED_PX = 0.25
 
 
@@ -81,7 +84,8 @@ def _all_in_focus(
     )
     if np.abs(views.offsets[views.central]).max() * np.abs(found.disparity_px).max() < _ALIGNED_PX:
         # Wrong depths, reflections and blur all show as a difference that noise cannot explain.
-        keep_clear_detail(result[0], image, noise, np.ones((1, 1), np.float32), _MISMATCH_THRESHOLD)
+        threshold = 1 + _MISMATCH_MARGIN / views.channels**0.5
+        keep_clear_detail(result[0], image, noise, np.ones((1, 1), np.float32), threshold)
     else:
         result[0] = image
     return noise
