@@ -134,9 +134,8 @@ class LidarPipeline(Pipeline[LidarPipelineSettings]):
         if self._is_preview_due:
             return self._preview.result(self._window.current, self._timing, self._maker)
         result = self._maker.result(self._window.total, self._timing, self._growing, self._scan)
-        reach = (
-            {} if self._keeps_all else {"reach_cycles": MAX_CYCLES if self._grows else self._window_cycles}
-        )
+        reach_cycles = self._growing.reach_cycles if self._grows else self._window_cycles
+        reach = {} if self._keeps_all else {"reach_cycles": reach_cycles}
         result = replace(result, meta={**result.meta, SESSION_PHOTONS: self._session_photons, **reach})
         if not self._window.total.frames:
             result = replace(result, first_frame=self._stop_frame, stop_frame=self._stop_frame)

@@ -37,6 +37,7 @@ class GrowingWindow:
         self._marks: list[_Mark] = []
         """Newest first."""
         self._now: _Mark | None = None
+        self.reach_cycles = MAX_CYCLES
 
     def add(self, cycle: int, tally: Tally, cube: Floats, fwhm_bins: float) -> None:
         """Take a finished cycle, and the same counts on one time axis."""
@@ -52,7 +53,7 @@ class GrowingWindow:
             before.sketch + sketch,
         )
         # A large array reaches back less far, since each mark is as large as a cycle's counts.
-        reach = min(2 ** max(_MAX_BYTES // (2 * tally.counts.nbytes), 1), MAX_CYCLES)
+        self.reach_cycles = reach = min(2 ** max(_MAX_BYTES // (2 * tally.counts.nbytes), 1), MAX_CYCLES)
         self._marks = [
             mark
             for mark in (before, *self._marks)
