@@ -82,7 +82,6 @@ def _features(sensing: Sensing, readings: NDArray[Any]) -> Floats:
 def _still_count(features: Floats, sensing: Sensing, measured_noise: float) -> int:
     """Cuts the sweeps, the newest first, where they differ most, until those that are left agree."""
     count, components = len(features), len(sensing.variances)
-    sums = np.cumsum(features, axis=0, dtype=np.float64)
     steps = np.square(np.diff(features[:, components // 2 : components], axis=0)).mean(axis=1) / 2
     bands = np.minimum(4 ** np.arange(1, components.bit_length() // 2 + 2), components)
     # Pooling does harm once a change has as much power as the noise, which is a ratio of two.
@@ -94,19 +93,24 @@ def _still_count(features: Floats, sensing: Sensing, measured_noise: float) -> i
         noise = min(float(np.quantile(steps[: count - 1], 0.4, method="lower")), most_noise) + 1e-30
         near = _SPLITS[: np.searchsorted(_SPLITS, count)]
         splits = np.union1d(near, count - near)[:, None]
-        newer = sums[splits[:, 0] - 1] / splits
-        change = newer - (sums[count - 1] - newer * splits) / (count - splits)
-        mean = sums[count - 1] / count
-        drifts = change[:, :components] @ mean[:components] / (mean[:components] @ mean[:components] + 1e-30)
-        change -= np.outer(drifts.clip(-_GAIN_DRIFT, _GAIN_DRIFT), mean)
-        powers, variances = change**2, noise * count / (splits * (count - splits))
-
-        broad = powers[:, :components].cumsum(axis=1)[:, bands - 1] / (bands * band_limits * variances)
-        pixel_limit = 2 * (_FALSE_ALARM_NATS + np.log(sensing.mean_mask.size)) * variances
-        small = powers[:, components:].max(axis=1, keepdims=True)
-        small *= small > (_VISIBLE_SHARE * np.abs(newer[:, components:]).max(axis=1, keepdims=True)) ** 2
-        excess = np.c_[broad, small / pixel_limit].max(axis=1)
+        variances = noise * count / (splits * (count - splits))
+        _, change, mean = _split(features[:count, :components], splits)
+        drifts = (change @ mean / (mean @ mean + 1e-30)).clip(-_GAIN_DRIFT, _GAIN_DRIFT)[:, None]
+        broad = np.square(change - drifts * mean).cumsum(axis=1)[:, bands - 1]
+        excess = (broad / (bands * band_limits * variances)).max(axis=1)
+        if excess.max() <= 1:  # Pixels are many, so they are looked at last.
+            newer, change, mean = _split(features[:count, components:], splits)
+            small = np.square(change - drifts * mean).max(axis=1)
+            small *= small > (_VISIBLE_SHARE * np.abs(newer).max(axis=1)) ** 2
+            excess = small / (2 * (_FALSE_ALARM_NATS + np.log(sensing.mean_mask.size)) * variances[:, 0])
         if excess.max() <= 1:
             break
         count = int(splits[excess.argmax(), 0])
     return count
+
+
+def _split(features: Floats, splits: NDArray[np.intp]) -> tuple[NDArray[np.float64], ...]:
+    """For each split, the newer sweeps' mean and its lead over the older ones', and the mean of all."""
+    sums, count = np.cumsum(features, axis=0, dtype=np.float64), len(features)
+    newer = sums[splits[:, 0] - 1] / splits
+    return newer, newer - (sums[-1] - newer * splits) / (count - splits), sums[-1] / count
