@@ -18,9 +18,6 @@ from scotopic.simulators.lidar.cubes import make_cube
 PULSE = gaussian_pulse(213 / 55)
 ORDINARY = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/lidar/ordinary.py"))
 
-SHORTFALLS = {("histogram", "tail"): 6, ("histogram", "hump"): 6, ("histogram", "lobes"): 2}
-"""Where the aim of 1 point is not met yet, the most points that may be lost before that is a new failure."""
-
 
 def echo(position, photons, bins=200):
     offsets = (np.arange(bins) - np.asarray(position)[..., None]) / PULSE.sigma_bins
@@ -34,12 +31,11 @@ def test_it_misses_at_most_a_point_more_than_the_better_plain_method(scene, resp
     lost = []
     for signal in np.rint(10 ** rng.uniform([0, 1, 2], [1, 2, 3.5])).astype(int):
         light = signal, signal * 10 ** rng.uniform(-1.5, 1)
-        seeds = rng.integers(2**31, size=50 if scene == "histogram" else 1)
+        # A point is too fine a margin for fewer histograms.
+        seeds = rng.integers(2**31, size=400 if scene == "histogram" else 1)
         errors = np.hstack([ORDINARY["trial"](scene, response, *light, seed)[0] for seed in seeds])
         *plain, ours = ORDINARY["missed"](errors)
         lost.append(ours - min(plain))
-    if 1 < max(lost) <= SHORTFALLS.get((scene, response), 1):
-        pytest.xfail(f"it loses {max(lost):.1f} points with a response that it was not told of")
     assert max(lost) <= 1
 
 

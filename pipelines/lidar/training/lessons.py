@@ -30,13 +30,15 @@ class Lesson(NamedTuple):
     long_axis: float = 0.08
     span: tuple[float, float] = (15, 200)
     """The scene's depth, in standard deviations of the pulse."""
+    least_size: float = 0
+    """Of an object, as a share of the largest."""
 
 
 ANYTHING = Lesson()
 _ROOM = Lesson(
     (1, 0, 0),
     0.1,
-    (0.15, 0.45, 0.35, 0.05),
+    (0.15, 0.4, 0.33, 0.12),
     (0.15, 0.45, 0.35, 0.02, 0.03),
     0,
     0,
@@ -60,6 +62,22 @@ _FAINT = Lesson(
     dim_photons=(0.7, 5),
     background=(0.15, 1.3),
     water=0.9,
+)
+_TARGETS = _FAINT._replace(
+    backdrop_open_empty=(0, 1, 0),
+    few_objects=0.7,
+    contrasts=(0.65, 0.35, 0, 0),
+    textures=(0.55, 0.35, 0.05, 0.03, 0.02),
+    wild=0,
+    screens=0,
+    dim=1,
+    dim_photons=(0.8, 3),
+    background=(0.2, 1.1),
+    halo=0.2,
+    least_size=0.4,
+)
+_SKYLINE = _ROOM._replace(
+    backdrop_open_empty=(0, 1, 0), background=(0.05, 0.6), long_axis=0.2, least_size=0.2
 )
 _GLARE = _FAINT._replace(few_objects=0.3, dim=0.35, dim_photons=(0.25, 6), background=(1e-5, 0.3), halo=0.9)
 _MURK = Lesson((0, 0.35, 0.65), 0.8, background=(1e-3, 20), water=0.8)
@@ -96,15 +114,17 @@ _FIRST = {ANYTHING: 18, _ROOM: 17, _FAINT: 19, _GLARE: 10, _MURK: 4, _DARK: 3, _
 _LATER = {
     ANYTHING: 5,
     _ROOM: 15,
-    _NO_ROOM: 7,
-    _FAINT: 15,
-    _GLARE: 12,
-    _MURK: 4,
-    _DARK: 4,
+    _SKYLINE: 4,
+    _NO_ROOM: 5,
+    _FAINT: 7,
+    _TARGETS: 15,
+    _GLARE: 10,
+    _MURK: 3,
+    _DARK: 3,
     _THICKET: 17,
-    _BOARDS: 7,
-    _CURRENTS: 8,
-    _NETS: 6,
+    _BOARDS: 6,
+    _CURRENTS: 5,
+    _NETS: 5,
 }
 """In %. What is hardest to tell from a surface, or from none, comes in once pooling has been learned."""
 

@@ -20,7 +20,7 @@ from scotopic.pipelines.lidar.training.lessons import pick_lesson
 from scotopic.pipelines.lidar.training.stepping import StackedMuon
 from scotopic.pipelines.networks.device import mixed_precision, pick_device
 
-STEPS = 36_000
+STEPS = 48_000
 _USES_OF_A_BATCH = 3
 _KEPT_BATCHES = 100
 _FIRST_BATCHES = 400

@@ -45,9 +45,10 @@ def solid_layer(random: Generator, y: Doubles, x: Doubles, span: float, lesson: 
     is_wild = random.random() < lesson.wild
     count = int(random.integers(0, 4) if random.random() < lesson.few_objects else random.integers(3, 13))
     largest_px = max(y.shape) * (0.3 if kind == "open" and random.random() < 0.8 else 0.6)
+    sizes_px = max(2.5, lesson.least_size * largest_px), largest_px
     count = min(count, y[0].size // 8) + 1
     for index, middle in enumerate(np.sort(random.uniform(0, span, count))[::-1]):
-        inside, bulge = _outline(random, y, x, largest_px, is_wild)
+        inside, bulge = _outline(random, y, x, log_uniform(random, *sizes_px), is_wild)
         if index == 0 and (kind == "backdrop" or y[0].size == 1):
             inside, bulge = np.ones(y.shape, bool), 0 * bulge
         if not inside.any():
@@ -74,9 +75,7 @@ def screen_layer(random: Generator, y: Doubles, x: Doubles, span: float) -> Laye
     )
 
 
-def _outline(
-    random: Generator, y: Doubles, x: Doubles, largest_px: float, is_wild: bool
-) -> tuple[Flags, Doubles]:
+def _outline(random: Generator, y: Doubles, x: Doubles, size: float, is_wild: bool) -> tuple[Flags, Doubles]:
     """Which rays meet an object, and how far it bulges towards them."""
     turn = random.uniform(0, np.pi) if random.random() < 0.75 else random.integers(2) * np.pi / 2
     dy, dx = y - random.uniform(-2, y.max() + 2), x - random.uniform(-2, x.max() + 2)
@@ -84,7 +83,6 @@ def _outline(
         dx * float(np.cos(turn)) + dy * float(np.sin(turn)),
         dy * float(np.cos(turn)) - dx * float(np.sin(turn)),
     )
-    size = log_uniform(random, 2.5, largest_px)
     other = size * log_uniform(random, 0.35, 1.5)
     kinds = ["round", "box", "ring", "blob", "rod", "bars", "leaves"]
     kind = random.choice(
@@ -123,7 +121,7 @@ def _relief(random: Generator, y: Doubles, x: Doubles, is_wild: bool, span: floa
         size_px = log_uniform(random, 3, 20)
         waves = smooth_noise(random, y, x, size_px)
         relief += size_px * log_uniform(random, 0.01, 0.4) * (abs(waves) if random.random() < 0.3 else waves)
-    if random.random() < (0.3 if is_wild else 0.1):
+    if random.random() < (0.4 if is_wild else 0.1):
         relief += random.normal(
             0,
             span * log_uniform(random, 0.02, 0.6) if is_wild else log_uniform(random, 0.05, 0.5),

@@ -10,10 +10,8 @@ from scotopic.pipelines.lidar.kernel import Floats, kernel, subroutine
 from scotopic.pipelines.lidar.methods.pooled.evidence import SCALES, Evidence, noise_of
 
 _SHADOW, _PIXEL = -1, SCALES
-_PROPOSERS = (_SHADOW, 1, 0, 2, 3, _PIXEL, _PIXEL + 1, _PIXEL + 2, _PIXEL + 3, 1, 2, 0)
+_PROPOSERS = (1, _SHADOW, 0, 2, 3, _PIXEL, _PIXEL + 1, _PIXEL + 2, _PIXEL + 3, 1, 2, 1)
 """In turn, each adds its highest peak that is still free. The plain numbers are scales."""
-_SHADOW_TAPS = (0.25, 0.25, 0.3, 0.5, 0.6, 0.0, -0.5, -0.35, -0.3)
-"""They match an echo that has backscatter before it and none behind."""
 COUNT = len(_PROPOSERS)
 LINK_STEPS = ((0, 1), (1, 1), (0, 2), (3, 3))
 """A candidate has links to the blocks this far down and across, and at right angles to that."""
@@ -22,7 +20,7 @@ _HEIGHT = len(_PROFILE_CELLS)
 _PROFILE = _HEIGHT + 2
 _OF_A_PIXEL = _PROFILE + 8
 _OF_PIXELS_AND_SCALES = 4 * _OF_A_PIXEL + (SCALES + 1) * _PROFILE
-FEATURES = _OF_PIXELS_AND_SCALES + 30
+FEATURES = _OF_PIXELS_AND_SCALES + 30 + _PROFILE
 _NEAR_CELLS = 14
 _FAVOUR_SIGMAS, _FAVOUR_CELLS = 1.5, 19
 
@@ -50,9 +48,8 @@ def propose(evidence: Evidence) -> Candidates:
         np.empty((len(LINK_STEPS), *shape, 4), np.float32),
     )
     strengths = np.empty(shape, np.float32)
-    free, shadow = np.empty(cells, np.int32), np.zeros(cells, np.float32)
     favour = _favour(evidence.whole)
-    _pick(evidence, favour, free, shadow, found.cells, strengths)
+    _pick(evidence, favour, np.empty(cells, np.int32), found.cells, strengths)
     _describe(evidence, favour, found.cells, np.zeros((2, cells + 1), np.float32), found.features)
     _link(found, strengths, np.empty(COUNT, np.int32))
     return found
@@ -80,25 +77,17 @@ def _height(before: np.float32, value: np.float32, after: np.float32) -> np.floa
 
 
 @kernel
-def _pick(
-    evidence: Evidence, favour: Floats, free: Indices, shadow: Floats, cells: Indices, strengths: Floats
-) -> None:
+def _pick(evidence: Evidence, favour: Floats, free: Indices, cells: Indices, strengths: Floats) -> None:
     rows, columns, count = evidence.pixels.shape
     for y, x in np.ndindex(cells.shape[:2]):
         for cell in range(count):
             free[cell] = -1
-        middles, pooled = shadow[len(_SHADOW_TAPS) // 2 :], evidence.blocks[1, y, x]
-        for cell in range(count - len(_SHADOW_TAPS) + 1):
-            match = np.float32(0)
-            for tap in range(len(_SHADOW_TAPS)):
-                match += np.float32(_SHADOW_TAPS[tap]) * pooled[cell + tap]
-            middles[cell] = match
         for slot, source in enumerate(_PROPOSERS):
             if source >= _PIXEL:
                 down, across = divmod(source - _PIXEL, 2)
                 values = evidence.pixels[min(2 * y + down, rows - 1), min(2 * x + across, columns - 1)]
             else:
-                values = shadow if source == _SHADOW else evidence.blocks[source, y, x]
+                values = evidence.shadows[y, x] if source == _SHADOW else evidence.blocks[source, y, x]
             best = _highest_peak(values, favour, free)
             for cell in range(max(best - 1, 0), min(best + 2, count)):
                 free[cell] = 0
@@ -185,6 +174,7 @@ def _describe(evidence: Evidence, favour: Floats, cells: Indices, sums: Floats, 
             values = evidence.blocks[scale, y, x] if scale < SCALES else evidence.whole
             _profiles(values, own, told, 4 * _OF_A_PIXEL + scale * _PROFILE)
             _to_shortfalls(told, 4 * _OF_A_PIXEL + scale * _PROFILE + _HEIGHT, 3.0)
+        _profiles(evidence.shadows[y, x], own, told, FEATURES - _PROFILE)
         for slot in range(COUNT):
             cell, into = own[slot], told[slot, _OF_PIXELS_AND_SCALES:]
             early, late = max(cell - 1, 0), min(cell + 1, count - 1)

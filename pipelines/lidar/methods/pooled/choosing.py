@@ -15,9 +15,9 @@ TOLERANCE_SIGMAS = 1.8
 """A depth counts as right within this, which is three quarters of the pulse's width at half height."""
 _EMPTY_SHARES = (0.05, 0.3, 0.8, 1.0)
 """Of the image, as expected. The next two follow it, since with no open water there is little to invent."""
-_INVENTION_COSTS = (0.1, 1.0, 1.0, 3.0)
+_INVENTION_COSTS = (0.1, 0.7, 0.7, 3.0)
 """An answer has to be this many times likelier to be right than its pixel is to be empty."""
-_INVENTED_SHARES = (1.0, 0.022, 0.022, 0.022)
+_INVENTED_SHARES = (1.0, 0.017, 0.017, 0.017)
 """All answers together may be expected to fill this share of the empty pixels, and one more."""
 _ROOM_EMPTY_SHARE = 0.005
 _LAYER_GAP_TOLERANCES = 2.2

@@ -27,6 +27,8 @@ class Evidence(NamedTuple):
     """(row, column, cell)"""
     blocks: Floats
     """(scale, row, column, cell), round each block of 2 x 2 pixels."""
+    shadows: Floats
+    """(row, column, cell): the log odds that the backscatter round a block ends here, less the highest."""
     whole: Floats
     """(cell), of all pixels together."""
     background: Background
@@ -58,7 +60,11 @@ def weigh_evidence(histograms: Histograms, pulse: Pulse, hot_counts: Doubles) ->
     brightest = np.empty(histograms.shape, np.float32)
     blocks = np.zeros((SCALES, *((side + 1) // 2 for side in histograms.shape), cells), np.float32)
     spare = np.zeros(blocks.shape[1:], np.float32)
-    _standardise(matches, background, expected, row, brightest, blocks[0])
+    _standardise(matches, background, expected, brightest, blocks[0])
+    steps, shadows = _steps_down(blocks[0], expected[0] + 0.1, pulse.width_bins), np.empty_like(spare)
+    _widen(steps, 1, np.float32(0.7), spare, shadows)
+    shadows -= shadows.max(axis=-1, keepdims=True)
+    _level(blocks[0], row)
     for scale in range(1, SCALES):
         _widen(
             blocks[scale - 1],
@@ -73,6 +79,7 @@ def weigh_evidence(histograms: Histograms, pulse: Pulse, hot_counts: Doubles) ->
     return Evidence(
         matches,
         blocks,
+        shadows,
         whole.astype(np.float32),
         background,
         expected,
@@ -124,7 +131,7 @@ def _match(
 
 @kernel
 def _standardise(
-    matches: Floats, background: Background, expected: Floats, row: Floats, brightest: Floats, blocks: Floats
+    matches: Floats, background: Background, expected: Floats, brightest: Floats, blocks: Floats
 ) -> None:
     """Turn the matches into standard deviations, and add up each block's."""
     shape, flat, cells = expected[0], expected[1], matches.shape[2]
@@ -139,6 +146,19 @@ def _standardise(
         for cell in range(cells):
             match[cell] /= noise_of(level * shape[cell] + dark * flat[cell], most)
             block[cell] += np.float32(0.5) * match[cell]
+
+
+def _steps_down(blocks: Floats, variances: Floats, match_cells: float) -> Floats:
+    """The test for a step down in the light, which an opaque surface makes at its own depth."""
+    shares, steps = variances.cumsum() / variances.sum(), (blocks * np.sqrt(variances)).cumsum(axis=2)
+    steps -= steps[..., -1:] * shares
+    steps *= abs(steps) / (2 * match_cells * variances.sum() * (shares * (1 - shares) + 0.01))
+    return np.asarray(steps, np.float32)
+
+
+@kernel
+def _level(blocks: Floats, row: Floats) -> None:
+    cells = blocks.shape[2]
     for y, x in np.ndindex(blocks.shape[:2]):
         block, running = blocks[y, x], np.float32(0)
         # Compressed, so that a bright surface does not drown a dim one beside it.

@@ -84,6 +84,7 @@ def find_surfaces(
 
     share_open_water(found[CONFIDENCE], nowhere, parts)
     is_leak = found[PHOTONS] < _MISTIMED_MARGIN * mistimed * pulse.width_bins / histograms.bin_count
+    is_leak |= not histograms.counts.any()
     found[:, is_leak | ~worth_the_risk(found[CONFIDENCE, 0], nowhere)] = NO_SURFACE
     found[SIGMA] = np.hypot(found[SIGMA], doubt_bins / factor)
     echo_fwhm_bins = FWHM_PER_SIGMA * pulse.sigma_bins * histograms.step if is_much_wider else None

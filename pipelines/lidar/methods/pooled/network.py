@@ -15,7 +15,7 @@ from scotopic.pipelines.lidar.methods.pooled import WEIGHTS
 from scotopic.pipelines.lidar.methods.pooled.candidates import COUNT, FEATURES, Candidates
 from scotopic.pipelines.networks.device import mixed_precision
 
-_FORMAT_VERSION = "2"
+_FORMAT_VERSION = "3"
 _WIDTH, _MESSAGE_WIDTH = 64, 32
 _LINKS_OF_LAYERS = (0, 1, 2, 3, 1, 0)
 _LEAST_SCALE_CELLS = 0.03
@@ -48,7 +48,7 @@ class _Layer(nn.Module):
     def forward(self, x: Tensor, links: Tensor, rises: Tensor) -> Tensor:
         """On (image, block, candidate, channel)."""
         said = self.say(x).relu_()
-        heard = said.flatten(0, 2).index_select(0, links.flatten())
+        heard = said.flatten(0, 2).gather(0, links.reshape(-1, 1).expand(-1, _MESSAGE_WIDTH))
         with torch.no_grad():
             heard[:, 0].add_(rises.flatten())
         # Pooling is several times quicker than `amax`.

@@ -87,8 +87,9 @@ def _place(
                 position += min(max(score / information, -pulse.sigma_bins / 2), pulse.sigma_bins / 2)
         found[PHOTONS] = photons
         is_near = abs(position - found[POSITION]) < TOLERANCE_SIGMAS * pulse.sigma_bins
-        if is_near and sigma < min(_EXACT_SIGMAS * pulse.sigma_bins, _NO_WORSE * found[SIGMA]):
+        # A shadow, a halo or a wrong response leaves a misfit, and makes the fit that much less sure.
+        inflated = sigma * np.sqrt(max(misfit / (stop - first) - 0.5, 1.0))
+        if is_near and inflated < min(_EXACT_SIGMAS * pulse.sigma_bins, _NO_WORSE * found[SIGMA]):
             found[POSITION] = position
             if found[CONFIDENCE] > 0.95:  # Otherwise the doubt is over which peak it is, and that remains.
-                inflated = sigma * np.sqrt(max(misfit / (stop - first) - 0.5, 1.0))
                 found[SIGMA] = min(inflated, max(sigma, found[SIGMA]))

@@ -58,20 +58,27 @@ def as_wide_as_the_echoes(histograms: Histograms, given: Pulse, usable: Flags, p
     ):
         return given
 
-    stack = centred(stacked(echo_windows(histograms, pixels, positions, pulse), photons), pulse)
+    width = _measured(echo_windows(histograms, pixels, positions, pulse), photons, pulse)[0]
+    # Backscatter is a wide hump too. It falls slowly, fills much of the axis, or is uniform but no wall.
+    # That shows best at the sums' peaks, since a pixel's own noise makes any hump look narrow and even.
+    positions = peaks[0, is_clear]
+    extent, skew = _measured(echo_windows(histograms, pixels, positions, pulse), photons, pulse)
+    noise_bins = extent * (0.03 + 1 / np.sqrt(np.median(photons)))
+    is_uniform = np.subtract(*np.percentile(positions, [84, 16])) < noise_bins
+    is_unlike_a_wall = extent > 6.5 * FWHM_PER_SIGMA * given.sigma_bins or skew > 1.3
+    is_backscatter = skew > 2 or extent > 0.15 * histograms.bin_count or (is_uniform and is_unlike_a_wall)
+    is_wide = width >= MUCH_WIDER * FWHM_PER_SIGMA * given.sigma_bins
+    return gaussian_pulse(width) if is_wide and not is_backscatter else given
+
+
+def _measured(windows: Doubles, photons: Doubles, pulse: Pulse) -> tuple[float, float]:
+    """The echoes' width at half height, and how many times longer they fall than they rise."""
+    stack = centred(stacked(windows, photons), pulse)
     middle, reach = len(stack) // 2, int(6 * pulse.sigma_bins)
     near = gaussian_filter1d(stack, pulse.sigma_bins / 2)[middle - reach : middle + reach + 1]
     rise, fall = half_widths(near - max(near[:reach].min(), near[reach:].min()))
     width = np.sqrt(max((rise + fall) ** 2 - (FWHM_PER_SIGMA * pulse.sigma_bins / 2) ** 2, 0))
-    widening = width / FWHM_PER_SIGMA / given.sigma_bins
-    # Backscatter is a wide hump too. It falls slowly, fills much of the axis, or is uniform but no wall.
-    noise_bins = width * (0.03 + 1 / np.sqrt(np.median(photons)))
-    is_uniform = np.subtract(*np.percentile(positions, [84, 16])) < noise_bins
-    is_unlike_a_wall = widening > 6.5 or fall > 1.3 * rise
-    is_backscatter = (
-        fall > 2 * rise or width > 0.15 * histograms.bin_count or (is_uniform and is_unlike_a_wall)
-    )
-    return given if widening < MUCH_WIDER or is_backscatter else gaussian_pulse(float(width))
+    return float(width), fall / max(rise, 1e-9)
 
 
 def _are_narrow(windows: Doubles, pulse: Pulse) -> bool:
