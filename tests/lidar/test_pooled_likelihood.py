@@ -183,6 +183,15 @@ def test_backscatter_that_varies_across_the_image_is_no_surface(name, photons):
     assert np.isfinite(reconstruct(from_cube(cube), PULSE).position_bins).mean() < 0.05
 
 
+def test_bright_backscatter_round_faint_objects_is_no_wide_echo():
+    rates = (
+        make_cube((32, 32), 260, signal_photons=1e5, backscatter_photons=1e8, seed=2, start_m=1).counts / 1e4
+    )
+    for seed in range(12):
+        found = reconstruct(from_cube(np.random.default_rng(seed).poisson(rates)), PULSE)
+        assert found.echo_fwhm_bins is None
+
+
 @pytest.mark.parametrize("shape", [(32, 32, 380), (32, 32, 100), (12, 16, 300)])
 @pytest.mark.parametrize("photons", [0.03, 1, 10, 100, 1e4])
 def test_dark_counts_and_daylight_are_no_surface(shape, photons):

@@ -19,6 +19,8 @@ _INVENTION_COSTS = (0.1, 0.7, 0.7, 3.0)
 """An answer has to be this many times likelier to be right than its pixel is to be empty."""
 _INVENTED_SHARES = (1.0, 0.017, 0.017, 0.017)
 """All answers together may be expected to fill this share of the empty pixels, and one more."""
+_MEAN_COST_GAIN = 8.0
+"""Answers must be this much safer on average than at the margin, since a false wall's pixels err together."""
 _ROOM_EMPTY_SHARE = 0.005
 _LAYER_GAP_TOLERANCES = 2.2
 _SIGMA_ROUNDS = 7
@@ -73,9 +75,12 @@ def worth_the_risk(confidence: Doubles, nowhere: Doubles) -> Flags:
         np.interp(nowhere.mean(), _EMPTY_SHARES, each) for each in (_INVENTION_COSTS, _INVENTED_SHARES)
     )
     order = np.argsort(nowhere / (confidence + 1e-30), axis=None, kind="stable")
-    invented = np.empty_like(nowhere)
-    invented.flat[order] = nowhere.ravel()[order].cumsum()
-    return np.asarray((confidence > cost * nowhere) & (invented <= share * nowhere.sum() + 1))
+    right, invented = (each.ravel()[order].cumsum() for each in (confidence, nowhere))
+    is_affordable = np.empty(nowhere.shape, bool)
+    is_affordable.flat[order] = (invented <= share * nowhere.sum() + 1) & (
+        right > _MEAN_COST_GAIN * (cost - _INVENTION_COSTS[0]) * invented
+    )
+    return np.asarray(is_affordable & (confidence > cost * nowhere))
 
 
 def _likeliest(shares: Tensor, means: Tensor, tolerance: float) -> Tensor:

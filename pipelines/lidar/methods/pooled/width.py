@@ -58,27 +58,34 @@ def as_wide_as_the_echoes(histograms: Histograms, given: Pulse, usable: Flags, p
     ):
         return given
 
-    width = _measured(echo_windows(histograms, pixels, positions, pulse), photons, pulse)[0]
+    # A pixel's own noise makes any hump look narrow and even, so they are lined up by the sums' peaks too.
+    shapes = [
+        _measured(echo_windows(histograms, pixels, each, pulse), photons, pulse)
+        for each in (positions, peaks[0, is_clear])
+    ]
+    width, (extent, skew, lag) = float(shapes[0][0]), np.max(shapes, axis=0)
     # Backscatter is a wide hump too. It falls slowly, fills much of the axis, or is uniform but no wall.
-    # That shows best at the sums' peaks, since a pixel's own noise makes any hump look narrow and even.
-    positions = peaks[0, is_clear]
-    extent, skew = _measured(echo_windows(histograms, pixels, positions, pulse), photons, pulse)
     noise_bins = extent * (0.03 + 1 / np.sqrt(np.median(photons)))
-    is_uniform = np.subtract(*np.percentile(positions, [84, 16])) < noise_bins
-    is_unlike_a_wall = extent > 6.5 * FWHM_PER_SIGMA * given.sigma_bins or skew > 1.3
+    is_uniform = np.subtract(*np.percentile(peaks[0, is_clear], [84, 16])) < noise_bins
+    is_unlike_a_wall = extent > 6.5 * FWHM_PER_SIGMA * given.sigma_bins or lag > 0.1
     is_backscatter = skew > 2 or extent > 0.15 * histograms.bin_count or (is_uniform and is_unlike_a_wall)
     is_wide = width >= MUCH_WIDER * FWHM_PER_SIGMA * given.sigma_bins
     return gaussian_pulse(width) if is_wide and not is_backscatter else given
 
 
-def _measured(windows: Doubles, photons: Doubles, pulse: Pulse) -> tuple[float, float]:
-    """The echoes' width at half height, and how many times longer they fall than they rise."""
+def _measured(windows: Doubles, photons: Doubles, pulse: Pulse) -> Doubles:
+    """The echoes' width at half height, their fall over their rise, and their foot's lag in widths."""
     stack = centred(stacked(windows, photons), pulse)
     middle, reach = len(stack) // 2, int(6 * pulse.sigma_bins)
     near = gaussian_filter1d(stack, pulse.sigma_bins / 2)[middle - reach : middle + reach + 1]
-    rise, fall = half_widths(near - max(near[:reach].min(), near[reach:].min()))
+    near -= max(near[:reach].min(), near[reach:].min())
+    rise, fall = half_widths(near)
     width = np.sqrt(max((rise + fall) ** 2 - (FWHM_PER_SIGMA * pulse.sigma_bins / 2) ** 2, 0))
-    return float(width), fall / max(rise, 1e-9)
+    foot, top = (
+        np.average(np.arange(len(near)), weights=(near - share * near.max()).clip(1e-12))
+        for share in (0.1, 0.6)
+    )
+    return np.array([width, fall / max(rise, 1e-9), (foot - top) / max(width, 1)])
 
 
 def _are_narrow(windows: Doubles, pulse: Pulse) -> bool:
