@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from trials import report
+from trials import SEEDS, report
 
 from scotopic.pipelines.lidar.live import LidarPipeline
 from scotopic.testing import local_bench
@@ -38,12 +38,14 @@ def missed(rig, blocks, window_cycles):
     return 100 * np.mean(shares, axis=0)
 
 
-def main(seed=900):
-    for brightness, speed in ((0.05, 0), (0.05, 1), (0.4, 1), (0.4, 4)):
-        rig, blocks = session(brightness, speed, seed)
-        fixed = np.array([missed(rig, blocks, window) for window in WINDOWS])
+def main():
+    for brightness, speed in ((0.05, 0), (0.05, 1), (0.05, 4), (0.4, 1), (0.4, 4)):
+        sessions = (session(brightness, speed, seed) for seed in SEEDS[:3])
+        shares = np.mean(
+            [[missed(*each, window) for window in (None, *WINDOWS)] for each in sessions], axis=0
+        )
         for kind, ours, theirs in zip(
-            ("plate and pipe", "buoy, ring and fish"), missed(rig, blocks, None), fixed.T, strict=True
+            ("plate and pipe", "buoy, ring and fish"), shares[0], shares[1:].T, strict=True
         ):
             target = (
                 f"1.1 x {theirs.min():.1f}, with {WINDOWS[theirs.argmin()]} cycles; {theirs[0]:.1f} with 1"

@@ -117,7 +117,7 @@ class ResultMaker:
 
     def _depth_result(self, exposure: Exposure, timing: FrameTiming) -> Result:
         settings, tally = self.settings, exposure.tally
-        cube, pulse = self.cube(tally, timing), self._pulse(timing)
+        cube, pulse = exposure.weighted(self.cube(tally, timing)), self._pulse(timing)
         histograms = self._gated(cube, timing)
         sight = exposure.sight(histograms, self.camera)
         usable, classifier = sight.hot_counts == 0, self._classifier(pulse, timing.bin_width_ps)

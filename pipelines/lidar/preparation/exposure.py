@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy.ndimage import minimum_filter
 
 from scotopic.config.frames import Meta, Output
 from scotopic.config.lidar.timing import FrameTiming, ScanLines
-from scotopic.pipelines.lidar.kernel import Doubles
+from scotopic.pipelines.lidar.kernel import Doubles, Floats
 from scotopic.pipelines.lidar.preparation import pile_up
 from scotopic.pipelines.lidar.preparation.camera import Camera
 from scotopic.pipelines.lidar.preparation.growing_window import GrowingWindow
@@ -15,6 +16,7 @@ from scotopic.pipelines.lidar.preparation.histograms import Histograms, full_his
 from scotopic.pipelines.lidar.preparation.window import Tally
 
 _MAX_FIRING_SHARE = 0.95
+_NEAR_SIDE_PX = 9
 _NOTICEABLE_PHOTONS_PER_PULSE = 0.02
 
 
@@ -48,6 +50,10 @@ class Exposure(ABC):
     @abstractmethod
     def sight(self, gated: Histograms, camera: Camera) -> Sight: ...
 
+    def weighted(self, cube: Floats) -> Floats:
+        """The aligned counts of `tally`, as they would be for `windows`."""
+        return cube
+
     def outputs(self) -> dict[str, Output]:
         return {}
 
@@ -62,6 +68,13 @@ class ArrayExposure(Exposure):
         self._frames = frames = max(latest.frames, 1)
         super().__init__(tally, timing, frames * timing.frame_time_us * 1e-6, pixel_frames / frames)
         self.count_rate_hz = float(self.detections.sum() / self.duration_s)
+        # Beside a short window, a long one may hold a faint trace of what moved, and would outweigh it.
+        windows = self.windows.reshape(tally.shape)
+        self._weights = np.sqrt(minimum_filter(windows, _NEAR_SIDE_PX) / windows).astype(np.float32)
+        self.windows = (windows * self._weights).ravel()
+
+    def weighted(self, cube: Floats) -> Floats:
+        return cube * self._weights[..., None]
 
     def sight(self, gated: Histograms, camera: Camera) -> Sight:
         detections, frames, windows = self.detections, self._frames, self.windows

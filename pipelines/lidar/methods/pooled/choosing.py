@@ -13,7 +13,7 @@ POSITION, PHOTONS, CONFIDENCE, SIGMA = range(4)
 NO_SURFACE = np.array([[np.nan], [0], [0], [np.nan]])
 TOLERANCE_SIGMAS = 1.8
 """A depth counts as right within this, which is three quarters of the pulse's width at half height."""
-_EMPTY_SHARES = (0.05, 0.3, 0.8, 1.0)
+_EMPTY_SHARES = (0.05, 0.2, 0.8, 1.0)
 """Of the image, as expected. The next two follow it, since with no open water there is little to invent."""
 _INVENTION_COSTS = (0.1, 0.7, 0.7, 3.0)
 """An answer has to be this many times likelier to be right than its pixel is to be empty."""
@@ -72,7 +72,8 @@ def share_open_water(confidence: Doubles, nowhere: Doubles, parts: list[Area]) -
 def worth_the_risk(confidence: Doubles, nowhere: Doubles) -> Flags:
     """The pixels of the whole image to answer in, which are taken from the safest on."""
     cost, share = (
-        np.interp(nowhere.mean(), _EMPTY_SHARES, each) for each in (_INVENTION_COSTS, _INVENTED_SHARES)
+        np.exp(np.interp(nowhere.mean(), _EMPTY_SHARES, np.log(each)))
+        for each in (_INVENTION_COSTS, _INVENTED_SHARES)
     )
     order = np.argsort(nowhere / (confidence + 1e-30), axis=None, kind="stable")
     right, invented = (each.ravel()[order].cumsum() for each in (confidence, nowhere))
