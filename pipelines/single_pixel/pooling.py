@@ -21,7 +21,7 @@ _FALSE_ALARM_NATS = 15
 _GAIN_DRIFT = 0.03
 # Drift and hum gather in a few pixels, so one pixel counts only if it moves by this share of the brightest.
 _VISIBLE_SHARE = 0.25
-_SPLITS = np.unique(np.geomspace(1, MAX_WINDOW_CYCLES, 14).round().astype(np.intp))
+_SPLITS = np.unique(np.geomspace(1, MAX_WINDOW_CYCLES, 14).round().astype(int)).tolist()
 
 
 @dataclass
@@ -60,7 +60,7 @@ class SweepPool:
                 entry.features = _features(sensing, entry.block.dense()[-1])
             rows.append(entry.features)
         measured_noise = (entries[0].block.meta.get("noise_v") or np.inf) / sensing.gain
-        return [entry.block for entry in entries[: _still_count(np.array(rows), sensing, measured_noise)]]
+        return [entry.block for entry in entries[: _still_count(rows, sensing, measured_noise)]]
 
     def _within(self, cycles: int) -> list[_Entry]:
         newest = self._entries[-1].block.cycle
@@ -79,27 +79,31 @@ def _features(sensing: Sensing, readings: NDArray[Any]) -> Floats:
     return np.concatenate([components, pixels.ravel() / sensing.sampled_share**0.5])
 
 
-def _still_count(features: Floats, sensing: Sensing, measured_noise: float) -> int:
+def _still_count(features: list[Floats], sensing: Sensing, measured_noise: float) -> int:
     """Cuts the sweeps, the newest first, where they differ most, until those that are left agree."""
     count, components = len(features), len(sensing.variances)
-    steps = np.square(np.diff(features[:, components // 2 : components], axis=0)).mean(axis=1) / 2
-    bands = np.minimum(4 ** np.arange(1, components.bit_length() // 2 + 2), components)
+    coarse = np.array([row[:components] for row in features])
+    steps = np.square(np.diff(coarse[:, components // 2 :], axis=0)).mean(axis=1) / 2
+    sums = coarse.cumsum(axis=0, dtype=np.float64)
+    bands = np.unique(np.minimum(4 ** np.arange(1, components.bit_length() // 2 + 2), components))
+    firsts = np.append(0, bands[:-1])
     # Pooling does harm once a change has as much power as the noise, which is a ratio of two.
     band_limits = 2 + 2 * np.sqrt(_FALSE_ALARM_NATS / bands) + 2 * _FALSE_ALARM_NATS / bands
     while count > 1:
         # Fast motion looks like noise from one sweep to the next, so a short run must answer to the noise
         # within exposures. A long one may have more, since hum and flicker do not show there.
         most_noise = (0.6 * count * measured_noise) ** 2
-        noise = min(float(np.quantile(steps[: count - 1], 0.4, method="lower")), most_noise) + 1e-30
-        near = _SPLITS[: np.searchsorted(_SPLITS, count)]
-        splits = np.union1d(near, count - near)[:, None]
+        noise = min(float(np.sort(steps[: count - 1])[int(0.4 * (count - 2))]), most_noise) + 1e-30
+        near = [each for each in _SPLITS if each < count]
+        splits = np.array(sorted({*near, *(count - each for each in near)}))[:, None]
         variances = noise * count / (splits * (count - splits))
-        _, change, mean = _split(features[:count, :components], splits)
+        _, change, mean = _split(sums[:count], splits)
         drifts = (change @ mean / (mean @ mean + 1e-30)).clip(-_GAIN_DRIFT, _GAIN_DRIFT)[:, None]
-        broad = np.square(change - drifts * mean).cumsum(axis=1)[:, bands - 1]
+        broad = np.add.reduceat(np.square(change - drifts * mean), firsts, axis=1).cumsum(axis=1)
         excess = (broad / (bands * band_limits * variances)).max(axis=1)
         if excess.max() <= 1:  # Pixels are many, so they are looked at last.
-            newer, change, mean = _split(features[:count, components:], splits)
+            pixels = np.cumsum([row[components:] for row in features[:count]], axis=0, dtype=np.float64)
+            newer, change, mean = _split(pixels, splits)
             small = np.square(change - drifts * mean).max(axis=1)
             small *= small > (_VISIBLE_SHARE * np.abs(newer).max(axis=1)) ** 2
             excess = small / (2 * (_FALSE_ALARM_NATS + np.log(sensing.mean_mask.size)) * variances[:, 0])
@@ -109,8 +113,8 @@ def _still_count(features: Floats, sensing: Sensing, measured_noise: float) -> i
     return count
 
 
-def _split(features: Floats, splits: NDArray[np.intp]) -> tuple[NDArray[np.float64], ...]:
-    """For each split, the newer sweeps' mean and its lead over the older ones', and the mean of all."""
-    sums, count = np.cumsum(features, axis=0, dtype=np.float64), len(features)
+def _split(sums: NDArray[np.float64], splits: NDArray[np.intp]) -> tuple[NDArray[np.float64], ...]:
+    """From running sums: each split's newer mean and its lead over the older one, and the mean of all."""
+    count = len(sums)
     newer = sums[splits[:, 0] - 1] / splits
     return newer, newer - (sums[-1] - newer * splits) / (count - splits), sums[-1] / count

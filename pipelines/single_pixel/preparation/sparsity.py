@@ -78,8 +78,8 @@ def noise_ceiling(sweep: Sweep) -> float:
 def fit_peak(values: Floats, readings: int) -> Peak:
     """A Gaussian at zero, on a wider one. The values tell no more than the `readings` that they come from."""
     rms = float(np.linalg.norm(values)) / max(values.size, 1) ** 0.5 + 1e-12
-    bins = np.searchsorted(_BIN_EDGES, np.abs(values.ravel()) / rms)
-    nats = _log_densities() @ np.bincount(bins, minlength=len(_BIN_EDGES) + 1)
+    below = np.searchsorted(np.sort(np.abs(values), axis=None) / rms, _BIN_EDGES, "right")
+    nats = _log_densities() @ np.diff(np.concatenate([[0.0], below, [values.size]]))
     nats *= readings / max(values.size, readings)
     belief = np.exp(np.maximum(nats - nats.max(), -50)).reshape(len(_PEAK_WIDTHS), -1).sum(axis=1).cumsum()
     width = _PEAK_WIDTHS[np.searchsorted(belief, 0.9 * belief[-1])]
