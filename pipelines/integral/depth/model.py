@@ -22,12 +22,12 @@ _MOST_LOG_VARIANCE = 1.0
 _CLEAR_DETAIL = 0.4
 """Detail of this power, in one view's noise variances, is as much for agreement to judge as for focus."""
 _SHADING_WEIGHT = 0.5
-_STEP = (0.25, 0.7)
-_JUMP = (1.5, 4.5)
-_JUMP_SHARE_AT_EDGE = (0.35, 0.14)
+_STEP = (0.17, 0.7)
+_JUMP = (0.6, 4.5)
+_JUMP_SHARE_AT_EDGE = (0.5, 0.14)
 """Penalties where the picture is all noise, and where it is clear."""
 _BACKGROUND_SHARE = 0.05
-_BACKGROUND_PULL = 0.012
+_BACKGROUND_PULL = 0.01
 """An outline belongs to the nearer surface, so a plain one beside it is more likely at the back."""
 
 
