@@ -85,7 +85,10 @@ class Stretch:
         """Times and frames of a stream without pauses, from the beginning of its first frame."""
         edges = np.array([self._entries[0].position, *(e.position + e.shape[0] for e in self._entries)])
         # A block is stamped as its last frame ends, and its frames are evenly spread since the one before.
-        first_block_s = (edges[1] - edges[0]) * self._times_s[-1] / max(edges[-1] - edges[1], 1)
+        # The first has the pace of those just after it, since a scan's later passes may have another.
+        count, last = edges[1] - edges[0], len(edges) - 1
+        after = min(int(np.searchsorted(edges, edges[1] + count)), last)
+        first_block_s = count * self._times_s[after - 1] / max(edges[after] - edges[1], 1)
         return np.append(0.0, self._times_s + max(first_block_s, 1e-9)), edges
 
     def _chosen(self) -> dict[int, float]:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -89,8 +90,9 @@ def test_a_filling_disk_ends_the_session_with_a_whole_recording(toy_rig, simulat
     toy.start(record=True)
     ballast = tmp_path / "ballast"
     with ballast.open("wb") as file:
-        for _ in range(10):
-            file.write(bytes(100_000_000))
+        for _ in range(100):
+            file.write(bytes(10_000_000))
+            os.fsync(file.fileno())  # Under Wine, a backlog on the disk holds up every process.
     summary = toy.client.wait()
     assert "recorder: the disk is nearly full" in summary["faults"][0]
     with Recording(summary["recording"]["files"][0]) as recording:

@@ -29,6 +29,8 @@ SLOW_STEP_TIMEOUT_S = 10.0
 """TI's own limit, kept for waking, a mode change and for the unpacking of an image."""
 SHORTEST_IDLE_S = 3.0
 """TI's rule: once idle mode is on, it stays on for this long."""
+_CLOCK_TICK_S = 0.05
+"""Windows counts time in steps of 16 ms, so a wait can end early."""
 IDLE_AFTER_S = 4.0
 """Idle mode waits this long after a stop, so that sessions in quick succession are not held up by it."""
 
@@ -135,7 +137,7 @@ class Dlpc900(Projector[Dlpc900Settings]):
     def wake(self) -> None:
         self._stopped_s = math.inf
         if self._idle_since_s is not None:
-            time.sleep(max(self._idle_since_s + SHORTEST_IDLE_S - time.monotonic(), 0))
+            time.sleep(max(self._idle_since_s + SHORTEST_IDLE_S + _CLOCK_TICK_S - time.monotonic(), 0))
             self._opened.write(Command.IDLE, b"\0", SLOW_STEP_TIMEOUT_S)
             self._idle_since_s, self._exposures = None, None
 
