@@ -94,7 +94,7 @@ def main(seed=900):
             for response in RESPONSES:
                 trials = [
                     trial(scene, response, *light, seed + 1000 * each)
-                    for each in range(25 if scene == "histogram" else 1)
+                    for each in range(400 if scene == "histogram" else 1)
                 ]
                 *plain, ours = missed(np.hstack([errors for errors, _ in trials]))
                 scores.append((min(plain), ours))

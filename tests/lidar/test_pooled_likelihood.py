@@ -39,6 +39,20 @@ def test_it_misses_at_most_a_point_more_than_the_better_plain_method(scene, resp
     assert max(lost) <= 1
 
 
+@pytest.mark.parametrize("sky_rows", [2, 6, 14])
+@pytest.mark.parametrize("light", [(5, 2), (50, 10)])
+def test_open_sky_costs_the_foliage_below_it_no_answers(sky_rows, light):
+    counts, depth = ORDINARY["capture"]("foliage", "gaussian", *light, 702)
+    counts[:sky_rows] = np.random.default_rng(0).poisson(light[1] / counts.shape[2], counts[:sky_rows].shape)
+    *plain, ours = (
+        ORDINARY["missed"](
+            abs(reconstruct(from_cube(counts), PULSE, name).position_bins[0] - depth)[sky_rows:].ravel()
+        )
+        for name in ("xcorr", "sum-xcorr", "pooled-likelihood")
+    )
+    assert ours <= min(plain) + 1
+
+
 @pytest.mark.parametrize("light", [(1, 1), (2, 20), (10, 100), (1000, 100)])
 def test_sigma_and_confidence_match_the_errors(light):
     trials = [ORDINARY["trial"](scene, "gaussian", *light, 701) for scene in ORDINARY["SCENES"]]

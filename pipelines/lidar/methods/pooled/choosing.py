@@ -4,24 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scotopic.pipelines.lidar.kernel import Doubles, Flags, Floats
+from scotopic.pipelines.lidar.kernel import Doubles, Floats
+from scotopic.pipelines.lidar.methods.pooled.emptiness import LEAST_COST
 from scotopic.pipelines.lidar.methods.pooled.evidence import Evidence
 from scotopic.pipelines.lidar.methods.pooled.network import Belief
-from scotopic.pipelines.lidar.methods.pooled.tiles import Area
 
 POSITION, PHOTONS, CONFIDENCE, SIGMA = range(4)
 NO_SURFACE = np.array([[np.nan], [0], [0], [np.nan]])
 TOLERANCE_SIGMAS = 1.8
 """A depth counts as right within this, which is three quarters of the pulse's width at half height."""
-_EMPTY_SHARES = (0.05, 0.2, 0.8, 1.0)
-"""Of the image, as expected. The next two follow it, since with no open water there is little to invent."""
-_INVENTION_COSTS = (0.1, 0.7, 0.7, 3.0)
-"""An answer has to be this many times likelier to be right than its pixel is to be empty."""
-_INVENTED_SHARES = (1.0, 0.017, 0.017, 0.017)
-"""All answers together may be expected to fill this share of the empty pixels, and one more."""
-_MEAN_COST_GAIN = 8.0
-"""Answers must be this much safer on average than at the margin, since a false wall's pixels err together."""
-_ROOM_EMPTY_SHARE = 0.005
 _LAYER_GAP_TOLERANCES = 2.2
 _SIGMA_ROUNDS = 7
 
@@ -46,7 +37,7 @@ def choose_surfaces(belief: Belief, evidence: Evidence, sigma_bins: float, surfa
             shares, elsewhere = shares * (errors.abs() < 3 * tolerance), 0 * elsewhere
         sigma = _reach_of_95_percent(shares, elsewhere, errors, scales, tolerance, cells * width) / 2
         chosen[:, layer] = torch.stack([position, photons.exp(), confidence, sigma]).numpy()
-        is_found = confidence > (0.5 if layer else _INVENTION_COSTS[0] * nowhere)
+        is_found = confidence > (0.5 if layer else LEAST_COST * nowhere)
         chosen[:, layer, ~is_found.numpy()] = NO_SURFACE
         shares = either = either * (is_found & (errors.abs() > _LAYER_GAP_TOLERANCES * tolerance))
     return chosen
@@ -54,34 +45,6 @@ def choose_surfaces(belief: Belief, evidence: Evidence, sigma_bins: float, surfa
 
 def chance_of_nothing(belief: Belief, shape: tuple[int, ...]) -> Floats:
     return belief.main[-1, 0, : shape[0], : shape[1]].exp().numpy()
-
-
-def share_open_water(confidence: Doubles, nowhere: Doubles, parts: list[Area]) -> None:
-    """Give each part the prior of the whole image, in place.
-
-    A part that is mostly surface is taken for a room, whose dark rest must be a wall.
-    """
-    of_all = nowhere.mean()
-    for part in parts:
-        gain = np.clip(of_all / (nowhere[part].mean() + _ROOM_EMPTY_SHARE), 1, None)
-        total = 1 + (gain - 1) * nowhere[part]
-        confidence[:, *part] /= total
-        nowhere[part] *= gain / total
-
-
-def worth_the_risk(confidence: Doubles, nowhere: Doubles) -> Flags:
-    """The pixels of the whole image to answer in, which are taken from the safest on."""
-    cost, share = (
-        np.exp(np.interp(nowhere.mean(), _EMPTY_SHARES, np.log(each)))
-        for each in (_INVENTION_COSTS, _INVENTED_SHARES)
-    )
-    order = np.argsort(nowhere / (confidence + 1e-30), axis=None, kind="stable")
-    right, invented = (each.ravel()[order].cumsum() for each in (confidence, nowhere))
-    is_affordable = np.empty(nowhere.shape, bool)
-    is_affordable.flat[order] = (invented <= share * nowhere.sum() + 1) & (
-        right > _MEAN_COST_GAIN * (cost - _INVENTION_COSTS[0]) * invented
-    )
-    return np.asarray(is_affordable & (confidence > cost * nowhere))
 
 
 def _likeliest(shares: Tensor, means: Tensor, tolerance: float) -> Tensor:

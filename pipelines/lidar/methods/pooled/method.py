@@ -16,9 +16,8 @@ from scotopic.pipelines.lidar.methods.pooled.choosing import (
     SIGMA,
     chance_of_nothing,
     choose_surfaces,
-    share_open_water,
-    worth_the_risk,
 )
+from scotopic.pipelines.lidar.methods.pooled.emptiness import share_open_water, worth_the_risk
 from scotopic.pipelines.lidar.methods.pooled.evidence import weigh_evidence
 from scotopic.pipelines.lidar.methods.pooled.network import pooled_belief
 from scotopic.pipelines.lidar.methods.pooled.placing import place_surfaces
@@ -85,7 +84,8 @@ def find_surfaces(
     share_open_water(found[CONFIDENCE], nowhere, parts)
     is_leak = found[PHOTONS] < _MISTIMED_MARGIN * mistimed * pulse.width_bins / histograms.bin_count
     is_leak |= not histograms.counts.any()
-    found[:, is_leak | ~worth_the_risk(found[CONFIDENCE, 0], nowhere)] = NO_SURFACE
+    is_answered = worth_the_risk(found[CONFIDENCE, 0], nowhere, histograms, hot_counts == 0)
+    found[:, is_leak | ~is_answered] = NO_SURFACE
     found[SIGMA] = np.hypot(found[SIGMA], doubt_bins / factor)
     echo_fwhm_bins = FWHM_PER_SIGMA * pulse.sigma_bins * histograms.step if is_much_wider else None
     return replace(Surfaces.within(histograms, found), echo_fwhm_bins=echo_fwhm_bins)
