@@ -1,6 +1,6 @@
 """Errors of `disparity_px`, how far depths spread past outlines, and whether `confidence` is right.
 
-The constants were fitted on other photographs and seeds, but these scenes were scored during the design. The
+The constants were fitted on other seeds, but these scenes were scored during the design. The
 public light fields need SCOTOPIC_DATA.
 """
 

@@ -2,7 +2,7 @@
 
 Scores are of the all-in-focus image over the whole frame. The baseline is given the true depths, and the best
 of its interpolations and Gaussian blurs. PEII gets our depths and its best gain, both without its draws and,
-as in the paper, with them. The collages' photographs were kept apart from training and tuning, as were the
+as in the paper, with them. The collages' photographs were kept apart from training, as were the
 simulator's seeds from 100 up. The public light fields need SCOTOPIC_DATA.
 """
 

@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 import zmq
@@ -105,7 +106,7 @@ class EnoughPrinted(BaseException):
 @pytest.mark.parametrize(("page", "code"), list(documented_blocks()))
 def test_a_block_of_the_manual_runs(page, code, daemon, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
+    matplotlib.use("agg")
     redirect_default_ports(monkeypatch, daemon.port)
     for name in re.findall(r'"([\w-]+\.mcap)"', code) if re.search("Recording|Library", code) else ():
         shutil.copy(next(data_folder("").rglob("documented.mcap")), name)
