@@ -74,7 +74,7 @@ class ArrayExposure(Exposure):
         self.windows = (windows * self._weights).ravel()
 
     def weighted(self, cube: Floats) -> Floats:
-        return cube * self._weights[..., None]
+        return cube if (self._weights == 1).all() else cube * self._weights[..., None]
 
     def sight(self, gated: Histograms, camera: Camera) -> Sight:
         detections, frames, windows = self.detections, self._frames, self.windows

@@ -58,7 +58,7 @@ def _contrast_in_time(histograms: Histograms, weights: Doubles) -> float:
     if histograms.is_full:
         light = weights.astype(np.float32).ravel() @ histograms.counts.reshape(weights.size, -1)
     else:
-        weighted = histograms.counts * weights.ravel().repeat(np.diff(histograms.starts))
+        weighted = histograms.counts * weights.ravel()[histograms.entry_pixels()]
         light = np.bincount(histograms.bins, weighted, histograms.bin_count).astype(np.float32)
     quarters = light[: len(light) // 4 * 4].reshape(4, -1).sum(axis=1, dtype=np.float64)
     return float(np.sqrt(max(quarters.var() - 0.75 * quarters.mean(), 0)) / (quarters.mean() + 1e-9))
