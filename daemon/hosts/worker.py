@@ -63,10 +63,11 @@ class WorkerHost(ConsumerHost):
 
         name, checked = self.launch.name, replace(parse_rig(rig), scene=None)
         settings = checked.pipelines[name]
-        with (
-            reporting_compilation(lambda line: self.tell(reports.LogLine(logging.INFO, line))),
-            _loading_for_good(),
-        ):
+        # It stays on, as a method that is chosen later compiles then.
+        self.cleanup.enter_context(
+            reporting_compilation(lambda line: self.tell(reports.LogLine(logging.INFO, line)))
+        )
+        with _loading_for_good():
             pipeline = load_plugin("pipelines", settings.pipeline)(settings, checked)
             pipeline.warm_up()
         pipeline.reset()  # A setting may change before the first session.

@@ -56,6 +56,8 @@ class Consumers:
                     f"worker {name}", problem, f"Run `scotopic worker {name}`, or set remote = false."
                 )
             await asyncio.sleep(0.05)
+        # After a change it redraws the last result, which may take a slow or uncompiled method minutes.
+        await worker.call(WorkerHost.do_ping, WORKER.busy_s)
         return worker
 
     async def join_worker(self, worker: Child[WorkerHost]) -> None:

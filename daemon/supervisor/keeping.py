@@ -13,7 +13,6 @@ from scotopic.daemon.hosts.worker import WorkerHost
 from scotopic.daemon.supervisor.child import WORKER, Json
 from scotopic.daemon.supervisor.supervisor import Supervisor
 
-_RECONSTRUCT_S = 300.0
 _ARRIVE_S = 3.0
 
 
@@ -53,7 +52,7 @@ async def _settled_results(supervisor: Supervisor) -> tuple[list[Any], Json]:
     """
     for worker in supervisor.children.all(WORKER):
         if worker.ready:
-            await worker.call(WorkerHost.do_ping, _RECONSTRUCT_S)
+            await worker.call(WorkerHost.do_ping, WORKER.busy_s)
     tables, deadline_s = supervisor.settings.rig.to_document()["pipelines"], time.monotonic() + _ARRIVE_S
     while True:
         frames, made_with = await supervisor.latest("result/"), dict[str, Json]()

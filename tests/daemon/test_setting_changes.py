@@ -7,6 +7,7 @@ from scotopic.client import Client
 from scotopic.config.rig_file import load_rig
 from scotopic.daemon.cli.status_text import summary_lines
 from scotopic.daemon.processes.background import free_port
+from scotopic.daemon.supervisor.consumers import CALL_S
 from scotopic.testing import wait_until
 
 
@@ -64,6 +65,18 @@ def test_a_change_is_kept_after_a_guardian_was_replaced(toy):
     wait_until(lambda: toy.events("recovered"))
     assert toy.client.set({"counter.gain": 5})["applied"]
     assert toy.client.acquire(1)["result/total/sum"].array[0] == 5 * sum(range(20))
+
+
+def test_a_session_waits_for_a_slow_redraw_of_the_last_result(toy):
+    toy.client.acquire(1)
+    toy.client.set({"total.reconstruct_s": CALL_S + 2})
+    toy.client.set({"total.reconstruct_s": 0})
+    with ThreadPoolExecutor() as pool:
+        given_up = pool.submit(toy.client.start)
+        wait_until(lambda: toy.client.status()["state"] == "starting")
+        assert toy.client.stop()["outcome"] == "stopped"
+        given_up.exception()
+    assert toy.client.acquire(1)["event"].header["faults"] == []
 
 
 def test_a_late_client_gets_the_last_result(toy):
