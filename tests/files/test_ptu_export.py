@@ -33,8 +33,9 @@ def image(path, bins):
 
 
 def test_each_pass_of_a_scan_is_a_frame_and_each_shape_a_file(tmp_path):
-    # With no dead time, a pixel has more photons than pulses.
+    # With no dead time, a pixel has more photons than pulses. Few pulses let a busy machine keep up.
     bright = {"scene.brightness": 30.0, "spad.dead_time_ns": 0.0, "mirrors.dwell_us": 20.0}
+    bright["laser.rate_hz"] = 2_500_000
     with local_bench("sim-lidar-scanned", SMALL_SCAN | bright) as bench:
         blocks = []
         for block in bench.blocks(12):
@@ -49,7 +50,7 @@ def test_each_pass_of_a_scan_is_a_frame_and_each_shape_a_file(tmp_path):
             for (row, _, _), counts in zip(block.meta["lines"], block.dense(), strict=True):
                 passes.setdefault(block.cycle, np.zeros((rows, 40, 639), int))[row] += counts[:, 1:]
         expected = np.array(list(passes.values()))
-        assert expected.sum(axis=3).max() > 400
+        assert expected.sum(axis=3).max() > 50
         np.testing.assert_array_equal(image(path, 639), expected)
         capture = read_capture(path)
         assert (capture.histograms.shape, capture.bin_width_ps) == ((rows, 40), pytest.approx(80))
