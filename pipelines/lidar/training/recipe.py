@@ -1,8 +1,9 @@
 """Trains the network of `pooled-likelihood`, on generated captures that are prepared as real ones are."""
 
+from bisect import bisect
 from collections import deque
-from collections.abc import Callable
-from itertools import count
+from collections.abc import Callable, Iterator
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,16 @@ from scotopic.pipelines.lidar.methods.pooled.network import Belief, Network, of_
 from scotopic.pipelines.lidar.preparation.histograms import full_histograms
 from scotopic.pipelines.lidar.preparation.hot_pixels import hot_pixel_counts
 from scotopic.pipelines.lidar.training.captures import random_capture
-from scotopic.pipelines.lidar.training.lessons import pick_lesson
+from scotopic.pipelines.lidar.training.lessons import CURRICULUM, Lesson, pick_lesson
 from scotopic.pipelines.lidar.training.stepping import StackedMuon
 from scotopic.pipelines.networks.device import mixed_precision, pick_device
 
-STEPS = 48_000
+STEPS = 64_000
 _USES_OF_A_BATCH = 3
 _KEPT_BATCHES = 100
-_FIRST_BATCHES = 400
-_RATE = 0.003
+_LESSONS_FROM_BATCH = (0, 400, 1_000_000)
+_ROUNDS = ((0.75, 0.003, 0), (0.25, 0.0012, 1_000_000))
+"""Each one's share of the steps, its highest rate, and its first batch."""
 _NEAR_CELLS = 2.5
 # Images in a batch, rows, columns, and how often that is chosen.
 _LAYOUTS = (
@@ -48,8 +50,16 @@ def train(
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         network = Network().to(where)
+    rounds = (_round(network, where, round(share * steps), rate, first) for share, rate, first in _ROUNDS)
+    for done, _ in enumerate(chain.from_iterable(rounds), 1):
+        progress(done / steps)
+    save_network(network, path)
+
+
+def _round(network: Network, where: torch.device, steps: int, top_rate: float, first: int) -> Iterator[None]:
+    """Yields after each step."""
     optimiser = StackedMuon(network)
-    fresh = map(_batch, count())
+    fresh = map(_batch, count(first))
     kept: deque[list[Tensor]] = deque(maxlen=_KEPT_BATCHES)
     for step in range(steps):
         if step % _USES_OF_A_BATCH == 0 or len(kept) < _KEPT_BATCHES:
@@ -62,22 +72,22 @@ def train(
             belief = network(cells, features.float(), links, rises)
         # A batch of a few pixels says little, and must not steer as hard as the others.
         weight = min(1, (photons[..., 0].numel() / 2000) ** 0.25)
-        rate = _RATE * min((step + 1) / 100, 1, 2 * (1 - step / steps))
+        rate = top_rate * min((step + 1) / 100, 1, 2 * (1 - step / steps))
         optimiser.step(weight * _loss(belief, cells, positions, photons), rate)
-        progress((step + 1) / steps)
-    save_network(network, path)
+        yield
 
 
 def _batch(index: int) -> list[Tensor]:
     random = np.random.default_rng([1, index])
     images, rows, columns, _ = _LAYOUTS[random.choice(len(_LAYOUTS), p=[each[-1] for each in _LAYOUTS])]
-    examples = [_example(random, (rows, columns), index >= _FIRST_BATCHES) for _ in range(images)]
+    lessons = CURRICULUM[bisect(_LESSONS_FROM_BATCH, index) - 1]
+    examples = [_example(random, (rows, columns), lessons) for _ in range(images)]
     return [torch.stack(each) for each in zip(*examples, strict=True)]
 
 
-def _example(random: np.random.Generator, shape: tuple[int, int], is_later: bool) -> list[Tensor]:
+def _example(random: np.random.Generator, shape: tuple[int, int], lessons: dict[Lesson, int]) -> list[Tensor]:
     """The network's input, and the true positions in cells and photons, as (row, column, layer)."""
-    capture = random_capture(random, shape, pick_lesson(random, shape, is_later))
+    capture = random_capture(random, shape, pick_lesson(random, shape, lessons))
     histograms = full_histograms(capture.counts)
     evidence = weigh_evidence(histograms, capture.pulse, hot_pixel_counts(histograms).reshape(shape))
     cells, features, links, rises = map(torch.from_numpy, propose(evidence))
