@@ -15,7 +15,7 @@ from scotopic.pipelines.integral.preparation.noise import fit_noise, sample_rows
 from scotopic.pipelines.integral.preparation.views import Views
 from scotopic.pipelines.integral.refocusing.gather import gather
 
-_FOCUS_WEIGHT = 0.4
+_FOCUS_WEIGHT = 0.45
 _AGREEMENT_WEIGHT = 4.0
 _VARIANCE_WEIGHT = 1.25
 _MOST_LOG_VARIANCE = 0.68
@@ -23,7 +23,9 @@ _MOST_LOG_VARIANCE = 0.68
 _CLEAR_DETAIL = 0.4
 """Detail of this power, in one view's noise variances, is as much for agreement to judge as for focus."""
 _SHADING_WEIGHT = 0.5
-_STEP = (0.3, 0.52)
+_DIM_STEPS = np.array([0.18, 0.36], np.float32)[:, None, None]
+"""Down and across. Floors and tables make depth change most often down the picture."""
+_STEP = (_DIM_STEPS, 0.52)
 _JUMP = (1.05, 2.6)
 _JUMP_SHARE_AT_EDGE = (0.25, 0.12)
 """Penalties where the picture is all noise, and where it is clear."""
