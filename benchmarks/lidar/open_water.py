@@ -66,7 +66,7 @@ def table(name, make):
         f"worst level {worst:.1%}, worst scene {invented.max():.1%}, "
         f"{np.count_nonzero(invented > TARGET)} of {invented.size} scenes over"
     )
-    report(name, figure, "5 %", worst <= TARGET)
+    report(name, figure, "5 %", invented.max() <= TARGET)
 
 
 def main():

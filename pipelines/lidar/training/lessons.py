@@ -128,6 +128,7 @@ _SIGNS = _OUTDOORS._replace(
 _CLOSE_UP = _FAINT._replace(
     backdrop_open_empty=(1, 0, 0), dim=0.65, background=(0.01, 1.2), halo=0.45, has_gaps=True
 )
+_BRIGHT_FOG = _MURK._replace(screens=0, dim=0.25, background=(0.5, 100), water=1, uneven=0.15)
 _FIRST = {ANYTHING: 18, _ROOM: 17, _FAINT: 19, _GLARE: 10, _MURK: 4, _DARK: 3, _THICKET: 18, _BOARDS: 11}
 _LATER = {
     ANYTHING: 5,
@@ -162,11 +163,13 @@ _LAST = {
     _SIGNS: 7,
     _CLOSE_UP: 5,
 }
-CURRICULUM = _FIRST, _LATER, _LAST
-"""In %. What is hardest to tell from a surface, or from none, comes in once pooling has been learned."""
+CURRICULUM = _FIRST, _LATER, _LAST, _LAST | {_CLOSE_UP: 2, _CURRENTS: 5, _BRIGHT_FOG: 9}
+"""Shares. What is hardest to tell from a surface, or from none, comes in once pooling has been learned."""
 
 
 def pick_lesson(random: Generator, shape: tuple[int, int], shares: dict[Lesson, int]) -> Lesson:
     if min(shape) <= 3 and random.random() < 0.8:  # A few pixels are mostly aimed at something.
         return _THICKET
-    return list(shares)[random.choice(len(shares), p=[share / 100 for share in shares.values()])]
+    return list(shares)[
+        random.choice(len(shares), p=[share / sum(shares.values()) for share in shares.values()])
+    ]

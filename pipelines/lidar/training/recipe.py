@@ -3,13 +3,15 @@
 from bisect import bisect
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import chain, count
+from itertools import count
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from scotopic.pipelines.lidar.methods.pooled.candidates import propose
 from scotopic.pipelines.lidar.methods.pooled.evidence import weigh_evidence
@@ -21,12 +23,12 @@ from scotopic.pipelines.lidar.training.lessons import CURRICULUM, Lesson, pick_l
 from scotopic.pipelines.lidar.training.stepping import StackedMuon
 from scotopic.pipelines.networks.device import mixed_precision, pick_device
 
-STEPS = 64_000
 _USES_OF_A_BATCH = 3
 _KEPT_BATCHES = 100
-_LESSONS_FROM_BATCH = (0, 400, 1_000_000)
-_ROUNDS = ((0.75, 0.003, 0), (0.25, 0.0012, 1_000_000))
-"""Each one's share of the steps, its highest rate, and its first batch."""
+_LESSONS_FROM_BATCH = (0, 400, 1_000_000, 2_000_000)
+_ROUNDS = ((48_000, 0.003, 0), (16_000, 0.0012, 1_000_000), (3_000, 0.0005, 2_000_000))
+"""Each one's steps, its highest rate, and its first batch."""
+STEPS = sum(each[0] for each in _ROUNDS)
 _NEAR_CELLS = 2.5
 # Images in a batch, rows, columns, and how often that is chosen.
 _LAYOUTS = (
@@ -50,9 +52,14 @@ def train(
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         network = Network().to(where)
-    rounds = (_round(network, where, round(share * steps), rate, first) for share, rate, first in _ROUNDS)
-    for done, _ in enumerate(chain.from_iterable(rounds), 1):
-        progress(done / steps)
+    done, ends = 0, []
+    for full, rate, first in _ROUNDS:
+        for _ in _round(network, where, min(ceil(full * steps / STEPS), steps - done), rate, first):
+            done += 1
+            progress(done / steps)
+        ends.append(parameters_to_vector(network.parameters()).detach())
+    # The later rounds learn open sky, but err more in fog. Halfway back, the network does well in both.
+    vector_to_parameters((ends[0] + ends[-1]) / 2, network.parameters())
     save_network(network, path)
 
 

@@ -11,7 +11,7 @@ _EMPTY_SHARES = (0.02, 0.04, 0.7, 1.0)
 """Of the image, clearly so. The next two follow it, in air and in water. A full one has little to invent."""
 _INVENTION_COSTS = (LEAST_COST, 0.4, 0.4, 3.0), (LEAST_COST, 0.7, 0.7, 3.0)
 """An answer has to be this many times likelier to be right than its pixel is to be empty."""
-_INVENTED_SHARES = (1.0, 0.1, 0.1, 0.017), (1.0, 0.017, 0.017, 0.017)
+_INVENTED_SHARES = (1.0, 0.08, 0.08, 0.014), (1.0, 0.014, 0.014, 0.014)
 """All answers together may be expected to fill this share of the empty pixels, and one more."""
 _MEAN_COST_GAIN = 7.0
 """Answers must be this much safer on average than at the margin, since a false wall's pixels err together."""
