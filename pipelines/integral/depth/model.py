@@ -15,22 +15,19 @@ from scotopic.pipelines.integral.preparation.noise import fit_noise, sample_rows
 from scotopic.pipelines.integral.preparation.views import Views
 from scotopic.pipelines.integral.refocusing.gather import gather
 
-_FOCUS_WEIGHT = 0.45
-_AGREEMENT_WEIGHT = 4.0
-_VARIANCE_WEIGHT = 1.25
-_MOST_LOG_VARIANCE = 0.68
+_AGREEMENT_WEIGHT = 5.0
+_VARIANCE_WEIGHT = 0.45
+_MOST_LOG_VARIANCE = 1.0
 """Views that differ by more are as likely hidden as out of focus, and would push outlines outwards."""
 _CLEAR_DETAIL = 0.4
 """Detail of this power, in one view's noise variances, is as much for agreement to judge as for focus."""
 _SHADING_WEIGHT = 0.5
-_DIM_STEPS = np.array([0.18, 0.36], np.float32)[:, None, None]
-"""Down and across. Floors and tables make depth change most often down the picture."""
-_STEP = (_DIM_STEPS, 0.52)
-_JUMP = (1.05, 2.6)
-_JUMP_SHARE_AT_EDGE = (0.25, 0.12)
+_STEP = (0.17, 0.7)
+_JUMP = (0.6, 4.5)
+_JUMP_SHARE_AT_EDGE = (0.5, 0.14)
 """Penalties where the picture is all noise, and where it is clear."""
 _BACKGROUND_SHARE = 0.05
-_BACKGROUND_PULL = 0.015
+_BACKGROUND_PULL = 0.01
 """An outline belongs to the nearer surface, so a plain one beside it is more likely at the back."""
 
 
@@ -67,8 +64,7 @@ def weigh_planes(views: Views, grey: Image, disparities: NDArray[np.float64]) ->
     focus = np.ascontiguousarray(focus.swapaxes(1, 2))
 
     weights = np.stack(
-        [_FOCUS_WEIGHT * (1 - clarity), _AGREEMENT_WEIGHT * detail, _VARIANCE_WEIGHT * (1 - clarity)],
-        dtype=np.float32,
+        [1 - clarity, _AGREEMENT_WEIGHT * detail, _VARIANCE_WEIGHT * (1 - clarity)], dtype=np.float32
     )
 
     def fill(first: int, stop: int) -> None:
@@ -106,7 +102,7 @@ def _likeness(picture: Image, clarity: Image) -> Image:
     """For each link: 1 within an even colour, and 0 across an edge that stands out in this picture."""
     contrast = links_between(clarity * picture + (1 - clarity) * gaussian_filter(picture, (0, 2.2, 2.2)))
     some = contrast[:, 1::4, 1::4]
-    usual = 3.3 * float(np.median(some)) + 0.4 * float(some.mean()) + 1e-6
+    usual = 2 * float(np.median(some)) + 0.25 * float(some.mean()) + 1e-6
     likeness: Image = 1 / (1 + np.square(contrast / usual))
     return likeness
 

@@ -1,7 +1,6 @@
 """From each pixel's plane to a place between the planes, and the chance that it is right."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter, minimum_filter, uniform_filter
 from scipy.special import expit
 
@@ -10,18 +9,18 @@ from scotopic.pipelines.integral.bands import Image, Index
 from scotopic.pipelines.integral.depth.model import Model, scarcity
 from scotopic.pipelines.integral.depth.regularise import COST_UNIT, Costs, links_between
 
-_REACH = (0.96, 0.83)
+_REACH = (0.96, 0.8)
 """What a pixel hands on to the next, where the picture is all noise and where it is clear."""
-_CLOSE_REACH = 0.78
-_WIDE_CURVATURE = 3.0
+_CLOSE_REACH = 0.7
+_WIDE_CURVATURE = 2.5
 """The pixels close by move a surface's place halfway to their own if their parabola is this steep."""
 _SPAN_PX = (1.6, 0.5)
 """Motion of the outermost view to a parabola's outer points. Noise needs them wide, and detail narrow."""
 _LEAST_CURVATURE = 0.0003
 _RIVAL_PX = 1.5
 """Motion of the outermost view to the planes that the chosen one must beat."""
-_NOISE_LEAD = 0.017
-_CLEAR_LEAD = 0.035
+_NOISE_LEAD = 0.011
+_CLEAR_LEAD = 0.08
 """A pixel is measured if its plane leads by this much on every side: more where the picture is clear."""
 _EMPTY_WEIGHT = 10
 """A quadrant of a few pixels must not lead by luck."""
@@ -37,7 +36,7 @@ def refine(model: Model, planes: Index, step_px: float, views: int) -> tuple[Ima
     spans = np.rint(np.interp(model.clarity, (0, 1), _SPAN_PX) / step_px).clip(1).astype(np.int64)
     local = _read_costs(model.costs, planes, spans, max(1, round(_RIVAL_PX / step_px)))
     quadrants = _pool(local[..., :5].copy(), np.where(changes <= 1, reach, 0))
-    _, lead, regret, curvature, pull = np.moveaxis(quadrants.sum(axis=0), 2, 0)
+    weight, lead, regret, curvature, pull = np.moveaxis(quadrants.sum(axis=0), 2, 0)
     # One parabola through the costs of the surface around the pixel.
     position += np.clip(pull / curvature - position, -spans, spans)
     # That flattens slopes and bumps, which strong evidence close by restores.
@@ -46,25 +45,20 @@ def refine(model: Model, planes: Index, step_px: float, views: int) -> tuple[Ima
     position += np.clip((pull - curvature * position) / (curvature + _WIDE_CURVATURE), -2, 2)
     # A pixel beside an outline has evidence on one side only.
     least_lead = (quadrants[..., 1] / (quadrants[..., 0] + _EMPTY_WEIGHT)).min(axis=0)
-    needed = _NOISE_LEAD * scarcity(views) + _CLEAR_LEAD * model.clarity
-    close_by, further = (_share_in_front(planes * step_px, side_px) for side_px in (3, 33))
-    # Fitted by logistic regression. Dissenting pixels cast doubt, and so does an outline on its nearer side.
+    needed = _NOISE_LEAD * scarcity(views) ** 1.5 + _CLEAR_LEAD * model.clarity
+    at_jump = (np.maximum(*changes)[:-1, :-1] * step_px**2 > 1).astype(np.float32)
+    # Fitted by logistic regression. Uneven evidence, dissenting pixels and nearby jumps all cast doubt.
     log_odds = (
-        4.1
-        + 0.9 * np.log(np.maximum(least_lead / needed, 1))
-        - 1.5 * np.tanh(regret / np.maximum(lead, 1e-6))
-        - 2.5 * np.sqrt(close_by)
-        - 2.2 * np.sqrt(further)
+        6.8
+        + 1.1 * np.log(np.maximum(least_lead / needed, 1))
+        - 1.6 * np.log(np.maximum(lead / (weight * needed), 1))
+        - 2.9 * np.tanh(regret / np.maximum(lead, 1e-6))
+        - 3.5 * np.sqrt(np.abs(uniform_filter(at_jump, 5)))
+        - 4.6 * np.sqrt(np.abs(uniform_filter(at_jump, 25)))
     )
     measured = least_lead > needed
     closed = minimum_filter(maximum_filter(measured, _GAP_PX), _GAP_PX)
     return position, (expit(log_odds) * np.where(measured, 1, 0.5 * closed)).astype(np.float32)
-
-
-def _share_in_front(motion_px: NDArray[np.float64], side_px: int) -> Image:
-    """How much of the square round each pixel has a farther surface close by, and may have spread over it."""
-    in_front = motion_px - minimum_filter(motion_px, side_px) > 1
-    return np.asarray(abs(uniform_filter(in_front.astype(np.float32), side_px)))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
