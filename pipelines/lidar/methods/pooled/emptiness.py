@@ -18,8 +18,8 @@ _MEAN_COST_GAIN = 7.0
 _SAFE_ODDS = 10.0
 """An answer this much likelier to be right than its pixel is to be empty is always given."""
 _WATER_CONTRAST = 0.05
-_CHANCE_VARIANCE = 2.0
-"""In 19 of 20 draws, even light varies between the quarters by less than this many times their mean."""
+_CHANCE_VARIANCE = 1.1
+"""In three draws of four, even light varies between the quarters by less than this times their mean."""
 _ROOM_EMPTY_SHARE = 0.03
 
 
