@@ -14,6 +14,7 @@ SCENES = ("steps", "chequer", "foliage", "wires", "slope", "histogram")
 RESPONSES = ("gaussian", "tail", "hump", "lobes")
 LIGHTS = ((1, 1), (2, 20), (5, 2), (10, 100), (50, 10), (1000, 100))
 """Signal and background photons in the average pixel."""
+METHODS = ("xcorr", "sum-xcorr", "pooled-likelihood")
 PULSE = gaussian_pulse(2.3548 * SIGMA_BINS)
 
 
@@ -73,14 +74,29 @@ def capture(scene, response, signal, background, seed):
 def trial(*case):
     """The errors in bins of `xcorr`, `sum-xcorr` and the default, and the default's whole answer."""
     counts, depth = capture(*case)
-    found = [
-        reconstruct(from_cube(counts), PULSE, name) for name in ("xcorr", "sum-xcorr", "pooled-likelihood")
-    ]
+    found = [reconstruct(from_cube(counts), PULSE, name) for name in METHODS]
     return np.array([abs(each.position_bins[0] - depth).ravel() for each in found]), found[-1]
 
 
 def missed(errors):
     return 100 * np.mean(~(errors <= TOLERANCE_BINS), axis=-1)
+
+
+def beside_sky(scene, response, signal, background, seed, sky_rows):
+    """The points that the default misses over the better plain method, and the % of the sky that it fills."""
+    counts, depth = capture(scene, response, signal, background, seed)
+    counts[:sky_rows] = np.random.default_rng(0).poisson(background / BINS, counts[:sky_rows].shape)
+    found = [reconstruct(from_cube(counts), PULSE, name).position_bins[0] for name in METHODS]
+    *plain, ours = (missed(abs(each - depth)[sky_rows:].ravel()) for each in found)
+    return ours - min(plain), 100 * np.isfinite(found[-1][:sky_rows]).mean()
+
+
+def report_sky(seed):
+    print("\nBelow 10 rows of sky: cases over 1 point worse, the worst, and the mean % of the sky invented")
+    for light in LIGHTS:
+        cases = product(SCENES[:-1], RESPONSES)
+        lost, invented = np.transpose([beside_sky(*case, *light, seed, 10) for case in cases])
+        print(f"{light!s:12} {np.sum(lost > 1)} of {len(lost)} {lost.max():5.1f} {invented.mean():5.1f}")
 
 
 def main(seed=900):
@@ -125,6 +141,7 @@ def main(seed=900):
         chosen = (confidence > low) & (confidence <= high)
         right = 1 - missed(errors[chosen]) / 100
         print(f"{low:4} to {high:4} {chosen.sum():9} {confidence[chosen].mean():.4f} {right:.4f}")
+    report_sky(seed)
 
 
 if __name__ == "__main__":

@@ -42,15 +42,16 @@ def test_it_misses_at_most_a_point_more_than_the_better_plain_method(scene, resp
 @pytest.mark.parametrize("sky_rows", [2, 6, 14])
 @pytest.mark.parametrize("light", [(5, 2), (50, 10)])
 def test_open_sky_costs_the_foliage_below_it_no_answers(sky_rows, light):
-    counts, depth = ORDINARY["capture"]("foliage", "gaussian", *light, 702)
-    counts[:sky_rows] = np.random.default_rng(0).poisson(light[1] / counts.shape[2], counts[:sky_rows].shape)
-    *plain, ours = (
-        ORDINARY["missed"](
-            abs(reconstruct(from_cube(counts), PULSE, name).position_bins[0] - depth)[sky_rows:].ravel()
-        )
-        for name in ("xcorr", "sum-xcorr", "pooled-likelihood")
-    )
-    assert ours <= min(plain) + 1
+    lost, _ = ORDINARY["beside_sky"]("foliage", "gaussian", *light, 702, sky_rows)
+    assert lost <= 1
+
+
+@pytest.mark.parametrize("response", ["gaussian", "tail"])
+@pytest.mark.parametrize("seed", [703, 704, 705])
+def test_open_sky_is_told_from_the_dark_squares_of_a_wall(response, seed):
+    lost, invented = ORDINARY["beside_sky"]("chequer", response, 50, 10, seed, 10)
+    assert lost <= 1
+    assert invented < 20
 
 
 @pytest.mark.parametrize("light", [(1, 1), (2, 20), (10, 100), (1000, 100)])
