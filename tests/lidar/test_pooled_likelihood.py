@@ -46,14 +46,6 @@ def test_open_sky_costs_the_foliage_below_it_no_answers(sky_rows, light):
     assert lost <= 1
 
 
-@pytest.mark.parametrize("response", ["gaussian", "tail"])
-@pytest.mark.parametrize("seed", [703, 704, 705])
-def test_open_sky_is_told_from_the_dark_squares_of_a_wall(response, seed):
-    lost, invented = ORDINARY["beside_sky"]("chequer", response, 50, 10, seed, 10)
-    assert lost <= 1
-    assert invented < 20
-
-
 @pytest.mark.parametrize("light", [(1, 1), (2, 20), (10, 100), (1000, 100)])
 def test_sigma_and_confidence_match_the_errors(light):
     trials = [ORDINARY["trial"](scene, "gaussian", *light, 701) for scene in ORDINARY["SCENES"]]

@@ -32,8 +32,6 @@ class Lesson(NamedTuple):
     """The scene's depth, in standard deviations of the pulse."""
     least_size: float = 0
     """Of an object, as a share of the largest."""
-    has_gaps: bool = False
-    """Whether the backdrop ends, so that sky or open water shows beside it."""
 
 
 ANYTHING = Lesson()
@@ -112,23 +110,6 @@ _NETS = Lesson(
 _DARK = Lesson((0, 0.25, 0.75), 0.9, wild=0, screens=0, dim=0.8, background=(1e-4, 30), water=0, halo=0.1)
 # In the light of a faint room, or any peak of noise would be taken for its wall.
 _NO_ROOM = _ROOM._replace(backdrop_open_empty=(0, 0, 1), long_axis=0.1, background=(0.005, 0.5))
-_OUTDOORS = _THICKET._replace(
-    backdrop_open_empty=(0.8, 0.2, 0),
-    contrasts=(0.2, 0.25, 0.3, 0.25),
-    wild=0.55,
-    responses=(0.55, 0.2, 0.25),
-    dim=0.65,
-    background=(1e-3, 0.2),
-    least_size=0.15,
-    has_gaps=True,
-)
-_SIGNS = _OUTDOORS._replace(
-    few_objects=0.9, contrasts=_BOARDS.contrasts, textures=_BOARDS.textures, wild=0, dim=0.45
-)
-_CLOSE_UP = _FAINT._replace(
-    backdrop_open_empty=(1, 0, 0), dim=0.65, background=(0.01, 1.2), halo=0.45, has_gaps=True
-)
-_BRIGHT_FOG = _MURK._replace(screens=0, dim=0.25, background=(0.5, 100), water=1, uneven=0.15)
 _FIRST = {ANYTHING: 18, _ROOM: 17, _FAINT: 19, _GLARE: 10, _MURK: 4, _DARK: 3, _THICKET: 18, _BOARDS: 11}
 _LATER = {
     ANYTHING: 5,
@@ -145,31 +126,11 @@ _LATER = {
     _CURRENTS: 5,
     _NETS: 5,
 }
-_LAST = {
-    ANYTHING: 3,
-    _ROOM: 14,
-    _SKYLINE: 3,
-    _NO_ROOM: 5,
-    _FAINT: 4,
-    _TARGETS: 13,
-    _GLARE: 8,
-    _MURK: 2,
-    _DARK: 3,
-    _THICKET: 11,
-    _BOARDS: 4,
-    _CURRENTS: 3,
-    _NETS: 4,
-    _OUTDOORS: 11,
-    _SIGNS: 7,
-    _CLOSE_UP: 5,
-}
-CURRICULUM = _FIRST, _LATER, _LAST, _LAST | {_CLOSE_UP: 2, _CURRENTS: 5, _BRIGHT_FOG: 9}
-"""Shares. What is hardest to tell from a surface, or from none, comes in once pooling has been learned."""
+"""In %. What is hardest to tell from a surface, or from none, comes in once pooling has been learned."""
 
 
-def pick_lesson(random: Generator, shape: tuple[int, int], shares: dict[Lesson, int]) -> Lesson:
+def pick_lesson(random: Generator, shape: tuple[int, int], is_later: bool) -> Lesson:
     if min(shape) <= 3 and random.random() < 0.8:  # A few pixels are mostly aimed at something.
         return _THICKET
-    return list(shares)[
-        random.choice(len(shares), p=[share / sum(shares.values()) for share in shares.values()])
-    ]
+    shares = _LATER if is_later else _FIRST
+    return list(shares)[random.choice(len(shares), p=[share / 100 for share in shares.values()])]

@@ -1,17 +1,14 @@
 """Trains the network of `pooled-likelihood`, on generated captures that are prepared as real ones are."""
 
-from bisect import bisect
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import count
-from math import ceil
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from scotopic.pipelines.lidar.methods.pooled.candidates import propose
 from scotopic.pipelines.lidar.methods.pooled.evidence import weigh_evidence
@@ -19,16 +16,15 @@ from scotopic.pipelines.lidar.methods.pooled.network import Belief, Network, of_
 from scotopic.pipelines.lidar.preparation.histograms import full_histograms
 from scotopic.pipelines.lidar.preparation.hot_pixels import hot_pixel_counts
 from scotopic.pipelines.lidar.training.captures import random_capture
-from scotopic.pipelines.lidar.training.lessons import CURRICULUM, Lesson, pick_lesson
+from scotopic.pipelines.lidar.training.lessons import pick_lesson
 from scotopic.pipelines.lidar.training.stepping import StackedMuon
 from scotopic.pipelines.networks.device import mixed_precision, pick_device
 
+STEPS = 48_000
 _USES_OF_A_BATCH = 3
 _KEPT_BATCHES = 100
-_LESSONS_FROM_BATCH = (0, 400, 1_000_000, 2_000_000)
-_ROUNDS = ((48_000, 0.003, 0), (16_000, 0.0012, 1_000_000), (3_000, 0.0005, 2_000_000))
-"""Each one's steps, its highest rate, and its first batch."""
-STEPS = sum(each[0] for each in _ROUNDS)
+_FIRST_BATCHES = 400
+_RATE = 0.003
 _NEAR_CELLS = 2.5
 # Images in a batch, rows, columns, and how often that is chosen.
 _LAYOUTS = (
@@ -52,21 +48,8 @@ def train(
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         network = Network().to(where)
-    done, ends = 0, []
-    for full, rate, first in _ROUNDS:
-        for _ in _round(network, where, min(ceil(full * steps / STEPS), steps - done), rate, first):
-            done += 1
-            progress(done / steps)
-        ends.append(parameters_to_vector(network.parameters()).detach())
-    # The later rounds learn open sky, but err more in fog. Halfway back, the network does well in both.
-    vector_to_parameters((ends[0] + ends[-1]) / 2, network.parameters())
-    save_network(network, path)
-
-
-def _round(network: Network, where: torch.device, steps: int, top_rate: float, first: int) -> Iterator[None]:
-    """Yields after each step."""
     optimiser = StackedMuon(network)
-    fresh = map(_batch, count(first))
+    fresh = map(_batch, count())
     kept: deque[list[Tensor]] = deque(maxlen=_KEPT_BATCHES)
     for step in range(steps):
         if step % _USES_OF_A_BATCH == 0 or len(kept) < _KEPT_BATCHES:
@@ -79,22 +62,22 @@ def _round(network: Network, where: torch.device, steps: int, top_rate: float, f
             belief = network(cells, features.float(), links, rises)
         # A batch of a few pixels says little, and must not steer as hard as the others.
         weight = min(1, (photons[..., 0].numel() / 2000) ** 0.25)
-        rate = top_rate * min((step + 1) / 100, 1, 2 * (1 - step / steps))
+        rate = _RATE * min((step + 1) / 100, 1, 2 * (1 - step / steps))
         optimiser.step(weight * _loss(belief, cells, positions, photons), rate)
-        yield
+        progress((step + 1) / steps)
+    save_network(network, path)
 
 
 def _batch(index: int) -> list[Tensor]:
     random = np.random.default_rng([1, index])
     images, rows, columns, _ = _LAYOUTS[random.choice(len(_LAYOUTS), p=[each[-1] for each in _LAYOUTS])]
-    lessons = CURRICULUM[bisect(_LESSONS_FROM_BATCH, index) - 1]
-    examples = [_example(random, (rows, columns), lessons) for _ in range(images)]
+    examples = [_example(random, (rows, columns), index >= _FIRST_BATCHES) for _ in range(images)]
     return [torch.stack(each) for each in zip(*examples, strict=True)]
 
 
-def _example(random: np.random.Generator, shape: tuple[int, int], lessons: dict[Lesson, int]) -> list[Tensor]:
+def _example(random: np.random.Generator, shape: tuple[int, int], is_later: bool) -> list[Tensor]:
     """The network's input, and the true positions in cells and photons, as (row, column, layer)."""
-    capture = random_capture(random, shape, pick_lesson(random, shape, lessons))
+    capture = random_capture(random, shape, pick_lesson(random, shape, is_later))
     histograms = full_histograms(capture.counts)
     evidence = weigh_evidence(histograms, capture.pulse, hot_pixel_counts(histograms).reshape(shape))
     cells, features, links, rises = map(torch.from_numpy, propose(evidence))

@@ -51,8 +51,6 @@ def solid_layer(random: Generator, y: Doubles, x: Doubles, span: float, lesson: 
         inside, bulge = _outline(random, y, x, log_uniform(random, *sizes_px), is_wild)
         if index == 0 and (kind == "backdrop" or y[0].size == 1):
             inside, bulge = np.ones(y.shape, bool), 0 * bulge
-            if lesson.has_gaps:
-                inside = _backdrop_with_gaps(random, y, x)
         if not inside.any():
             continue
         relief = _relief(random, y, x, is_wild, span) - bulge
@@ -75,16 +73,6 @@ def screen_layer(random: Generator, y: Doubles, x: Doubles, span: float) -> Laye
         np.where(inside, depth, np.inf),
         inside * log_uniform(random, 0.12, 2.5) * _texture(random, y, x, 0.3, ANYTHING),
     )
-
-
-def _backdrop_with_gaps(random: Generator, y: Doubles, x: Doubles) -> Flags:
-    """It ends at a winding horizon, or at the edges of a panel."""
-    if random.random() < 0.5:
-        height = smooth_noise(random, y, x, log_uniform(random, 8, 100))
-    else:
-        down, across = (each / (each.max() + 1) - random.uniform(0.2, 0.8) for each in (y, x))
-        height = np.maximum(abs(down), log_uniform(random, 0.3, 3) * abs(across))
-    return np.asarray(height <= np.quantile(height, random.uniform(0.3, 0.95)))
 
 
 def _outline(random: Generator, y: Doubles, x: Doubles, size: float, is_wild: bool) -> tuple[Flags, Doubles]:

@@ -11,15 +11,13 @@ _EMPTY_SHARES = (0.02, 0.04, 0.7, 1.0)
 """Of the image, clearly so. The next two follow it, in air and in water. A full one has little to invent."""
 _INVENTION_COSTS = (LEAST_COST, 0.4, 0.4, 3.0), (LEAST_COST, 0.7, 0.7, 3.0)
 """An answer has to be this many times likelier to be right than its pixel is to be empty."""
-_INVENTED_SHARES = (1.0, 0.1, 0.1, 0.014), (1.0, 0.014, 0.014, 0.014)
+_INVENTED_SHARES = (1.0, 0.1, 0.1, 0.017), (1.0, 0.017, 0.017, 0.017)
 """All answers together may be expected to fill this share of the empty pixels, and one more."""
 _MEAN_COST_GAIN = 7.0
 """Answers must be this much safer on average than at the margin, since a false wall's pixels err together."""
 _SAFE_ODDS = 10.0
 """An answer this much likelier to be right than its pixel is to be empty is always given."""
 _WATER_CONTRAST = 0.05
-_CHANCE_VARIANCE = 1.1
-"""In three draws of four, even light varies between the quarters by less than this times their mean."""
 _ROOM_EMPTY_SHARE = 0.03
 
 
@@ -63,6 +61,4 @@ def _contrast_in_time(histograms: Histograms, weights: Doubles) -> float:
         weighted = histograms.counts * weights.ravel()[histograms.entry_pixels()]
         light = np.bincount(histograms.bins, weighted, histograms.bin_count).astype(np.float32)
     quarters = light[: len(light) // 4 * 4].reshape(4, -1).sum(axis=1, dtype=np.float64)
-    return float(
-        np.sqrt(max(quarters.var() - _CHANCE_VARIANCE * quarters.mean(), 0)) / (quarters.mean() + 1e-9)
-    )
+    return float(np.sqrt(max(quarters.var() - 0.75 * quarters.mean(), 0)) / (quarters.mean() + 1e-9))
